@@ -1,0 +1,58 @@
+use ebbway_records::{Rejection, Timestamp};
+
+use crate::Event;
+
+/// What caused an output. Sorting the outputs of all partitions by it, stably, gives an order that does
+/// not depend on batch sizes or threads.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Trigger {
+    /// The row in its batch; for a timer, the row that moved the clock past it.
+    pub(crate) row: u32,
+    /// The latest possible for a record, which so comes after the timers that it sets off.
+    pub(crate) deadline: Timestamp,
+}
+
+#[derive(Debug)]
+pub struct Emitted<T> {
+    pub trigger: Trigger,
+    pub item: T,
+}
+
+/// What became of the records. A provisional fix is counted once its fate is known.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Accounts {
+    pub processed: u64,
+    pub duplicate: u64,
+    pub late: u64,
+    pub rejected: u64,
+    /// Those of the processed whose date was corrected.
+    pub corrected: u64,
+    /// Those of the processed whose speed is known.
+    pub with_speed: u64,
+    /// The fixes that became provisional, whatever happened to them next.
+    pub held: u64,
+}
+
+impl Accounts {
+    pub fn read(&self) -> u64 {
+        self.processed + self.duplicate + self.late + self.rejected
+    }
+
+    pub fn add(&mut self, other: &Self) {
+        self.processed += other.processed;
+        self.duplicate += other.duplicate;
+        self.late += other.late;
+        self.rejected += other.rejected;
+        self.corrected += other.corrected;
+        self.with_speed += other.with_speed;
+        self.held += other.held;
+    }
+}
+
+/// Collects what partitions emit. It must be durable before their next checkpoint.
+#[derive(Debug, Default)]
+pub struct Output {
+    pub events: Vec<Emitted<Event>>,
+    pub rejections: Vec<Emitted<Rejection>>,
+    pub(crate) trigger: Trigger,
+}

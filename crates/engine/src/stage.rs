@@ -1,0 +1,165 @@
+use std::{any::Any, time::Duration};
+
+use compact_str::CompactString;
+use ebbway_records::{Fix, Timestamp};
+use ebbway_sdo::Cause;
+use serde::{Serialize, de::DeserializeOwned};
+
+use crate::{Attachment, Emitted, Event, Output};
+
+/// A rule over each vehicle's fixes. It sees them in time order, without duplicates or rejected ones.
+///
+/// A stage must be deterministic, and behave the same after its state has been saved and loaded.
+pub trait Stage: Send + Sync + 'static {
+    /// With the stage's name, the identity under which its state is stored.
+    const KIND: &'static str;
+    /// State stored under another version is refused.
+    const STATE_VERSION: u8 = 1;
+    type State: Default + Serialize + DeserializeOwned + Send + 'static;
+
+    fn on_fix(&self, state: &mut Self::State, step: &Step, context: &mut Context);
+
+    /// How long the vehicle may be silent before `on_silence` is called.
+    fn patience(&self, _state: &Self::State) -> Option<Duration> {
+        None
+    }
+
+    /// Must leave the state with no patience, or with a longer one.
+    fn on_silence(&self, _state: &mut Self::State, _last: &Fix, _context: &mut Context) {}
+
+    /// The pipeline is not the one that the state was stored under. `last` has the time of the change.
+    fn on_reconfigure(&self, _state: &mut Self::State, _last: &Fix, _context: &mut Context) {}
+
+    /// The vehicle is being removed, after a last silence. `last` has the time of the removal.
+    fn on_remove(&self, _state: &mut Self::State, _last: &Fix, _context: &mut Context) {}
+
+    /// The memory that the state holds beyond its own size.
+    fn heap_bytes(&self, _state: &Self::State) -> usize {
+        0
+    }
+}
+
+pub struct Step<'a> {
+    pub fix: &'a Fix,
+    /// The fix before, if the vehicle came straight from there: not after a silence or a jump.
+    pub from: Option<&'a Fix>,
+}
+
+/// A stage's view of one vehicle, and its way to emit events.
+pub struct Context<'a> {
+    pub(crate) key: &'a str,
+    pub(crate) stage: &'a str,
+    pub(crate) attachment: Option<&'a Attachment>,
+    pub(crate) output: &'a mut Output,
+}
+
+impl<'a> Context<'a> {
+    pub fn attachment<T: Any>(&self) -> Option<&'a T> {
+        self.attachment?.value.downcast_ref()
+    }
+
+    pub fn emit(&mut self, kind: &'static str, at: &Fix) -> &mut Event {
+        let item = Event {
+            kind,
+            stage: self.stage.into(),
+            key: self.key.into(),
+            at: *at,
+            subject: None,
+            details: Default::default(),
+        };
+        &mut self.output.events.push_mut(Emitted { trigger: self.output.trigger, item }).item
+    }
+}
+
+pub(crate) type State = Box<dyn Any + Send>;
+
+#[derive(Clone, Copy)]
+pub(crate) enum Notice {
+    /// The vehicle has been silent for this many microseconds.
+    Silence(i64),
+    Reconfigure,
+    Remove,
+}
+
+/// A [`Stage`] with the type of its state erased.
+pub(crate) trait AnyStage: Send + Sync {
+    fn new_state(&self) -> State;
+    fn save(&self, state: &State, bytes: &mut Vec<u8>) -> Result<(), Cause>;
+    fn load(&self, bytes: &[u8]) -> Result<State, Cause>;
+    fn heap_bytes(&self, state: &State) -> usize;
+    fn patience(&self, state: &State) -> Option<Duration>;
+    /// Returns the patience that follows.
+    fn on_fix(&self, state: &mut State, step: &Step, context: &mut Context) -> Option<Duration>;
+    fn notify(&self, state: &mut State, notice: Notice, last: &Fix, context: &mut Context);
+}
+
+pub(crate) struct NamedStage {
+    pub name: CompactString,
+    pub identity: [u8; 6],
+    pub stage: Box<dyn AnyStage>,
+}
+
+fn own<S: Stage>(state: &State) -> &S::State {
+    state.downcast_ref().expect("each stage is given the state that it made")
+}
+
+#[inline]
+fn own_mut<S: Stage>(state: &mut State) -> &mut S::State {
+    state.downcast_mut().expect("each stage is given the state that it made")
+}
+
+impl<S: Stage> AnyStage for S {
+    fn new_state(&self) -> State {
+        Box::new(S::State::default())
+    }
+
+    fn save(&self, state: &State, bytes: &mut Vec<u8>) -> Result<(), Cause> {
+        postcard::to_io(&(S::STATE_VERSION, own::<S>(state)), bytes)?;
+        Ok(())
+    }
+
+    fn load(&self, bytes: &[u8]) -> Result<State, Cause> {
+        match postcard::take_from_bytes::<u8>(bytes)? {
+            (version, state) if version == S::STATE_VERSION => {
+                Ok(Box::new(postcard::from_bytes::<S::State>(state)?))
+            }
+            (version, _) => {
+                Err(format!("its {} state has format {version}, not {}", S::KIND, S::STATE_VERSION).into())
+            }
+        }
+    }
+
+    fn heap_bytes(&self, state: &State) -> usize {
+        size_of::<S::State>() + Stage::heap_bytes(self, own::<S>(state))
+    }
+
+    fn patience(&self, state: &State) -> Option<Duration> {
+        Stage::patience(self, own::<S>(state))
+    }
+
+    fn on_fix(&self, state: &mut State, step: &Step, context: &mut Context) -> Option<Duration> {
+        let state = own_mut::<S>(state);
+        Stage::on_fix(self, state, step, context);
+        Stage::patience(self, state)
+    }
+
+    fn notify(&self, state: &mut State, notice: Notice, last: &Fix, context: &mut Context) {
+        let state = own_mut::<S>(state);
+        match notice {
+            Notice::Silence(micros) => {
+                while let Some(patience) = Stage::patience(self, state)
+                    .filter(|&patience| Timestamp(0) + patience <= Timestamp(micros))
+                {
+                    self.on_silence(state, last, context);
+                    assert!(
+                        Stage::patience(self, state).is_none_or(|next| next > patience),
+                        "a {} stage ignores silence",
+                        S::KIND
+                    );
+                }
+            }
+            Notice::Reconfigure => self.on_reconfigure(state, last, context),
+            Notice::Remove => self.on_remove(state, last, context),
+        }
+    }
+}

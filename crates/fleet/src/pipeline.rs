@@ -1,0 +1,36 @@
+use ebbway_crds::{SdoPolicySpec, Source, StreamTopologySpec};
+use ebbway_engine::Pipeline;
+use ebbway_geo::Map;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use crate::{Catalogue, geofence::Geofence, overspeed::Overspeed};
+
+/// The `geofence` and `overspeed` stages that read `source`, fused.
+pub fn pipeline(
+    topology: &StreamTopologySpec,
+    policy: &SdoPolicySpec,
+    source: &Source,
+    fences: &Catalogue,
+) -> Pipeline {
+    let mut pipeline = Pipeline::default();
+    let position = source.position.as_ref();
+    pipeline.max_speed_kmh = position.filter(|position| position.clean).map(|position| position.max_speed);
+    pipeline.retention = policy.retention.map(|retention| retention.0);
+    pipeline.attachments = fences.attachments();
+
+    let map = |datum| Map::new(datum, &topology.unshifted_regions);
+    let mut identities = policy.retention.map(|retention| retention.to_string()).unwrap_or_default();
+    for stage in topology.stages.iter().filter(|stage| stage.input.as_ref() == Some(&source.name)) {
+        if let Some(spec) = &stage.geofence {
+            pipeline.add_stage(&stage.name, Geofence::new(spec, map(spec.datum), fences.clone()));
+            identities += &format!(" geofence/{}", stage.name);
+        }
+        if let Some(spec) = &stage.overspeed {
+            pipeline.add_stage(&stage.name, Overspeed::new(spec, map(spec.datum), fences.clone()));
+            pipeline.derive_speed = position.is_some_and(|position| position.speed.is_none());
+            identities += &format!(" overspeed/{}", stage.name);
+        }
+    }
+    pipeline.fingerprint = xxh3_64_with_seed(identities.as_bytes(), fences.fingerprint());
+    pipeline
+}

@@ -1,0 +1,86 @@
+use std::ops::Range;
+
+use ebbway_geo::Point;
+use serde::{Deserialize, Serialize};
+
+use crate::{KeyHash, Rejection, Timestamp};
+
+/// Where a vehicle was, in WGS-84.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Fix {
+    pub time: Timestamp,
+    pub point: Point,
+    pub speed_kmh: Option<f64>,
+    /// The device's date was 1,024 weeks behind, and `time` is the corrected one.
+    pub time_corrected: bool,
+}
+
+/// A decoded record. Its key and text are in its batch.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Row {
+    pub time: Timestamp,
+    /// The furthest that this record may move the stream's clock: its time, capped by its receive time.
+    pub clock_claim: Timestamp,
+    pub hash: KeyHash,
+    /// The number of the input that it came from.
+    pub input: u16,
+    pub time_corrected: bool,
+    pub line: u64,
+    pub(crate) point: Point,
+    /// NaN if unknown, which keeps a row smaller than an `Option` would.
+    pub(crate) speed_kmh: f64,
+    pub(crate) key: Range<u32>,
+    pub(crate) text: Range<u32>,
+}
+
+impl Row {
+    #[inline]
+    pub fn fix(&self) -> Fix {
+        let speed_kmh = (!self.speed_kmh.is_nan()).then_some(self.speed_kmh);
+        Fix { time: self.time, point: self.point, speed_kmh, time_corrected: self.time_corrected }
+    }
+}
+
+/// Records in the order in which they are to be processed, and those that could not be decoded.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Batch {
+    pub rows: Vec<Row>,
+    pub rejected: Vec<Rejection>,
+    pub(crate) keys: String,
+    #[serde(with = "serde_bytes")]
+    pub(crate) text: Vec<u8>,
+}
+
+impl Batch {
+    pub fn of_rejected(rejected: Vec<Rejection>) -> Self {
+        Self { rejected, ..Self::default() }
+    }
+
+    #[inline]
+    pub fn key(&self, row: &Row) -> &str {
+        &self.keys[row.key.start as usize..row.key.end as usize]
+    }
+
+    /// The record as it was written.
+    #[inline]
+    pub fn text(&self, row: &Row) -> &[u8] {
+        &self.text[row.text.start as usize..row.text.end as usize]
+    }
+
+    pub fn bytes(&self) -> usize {
+        size_of_val(&self.rows[..]) + self.keys.len() + self.text.len()
+    }
+
+    /// Appends a copy of a row of `other`.
+    #[inline]
+    pub fn push_from(&mut self, other: &Self, row: &Row) {
+        let (key, text) = (self.keys.len() as u32, self.text.len() as u32);
+        self.keys.push_str(other.key(row));
+        self.text.extend_from_slice(other.text(row));
+        self.rows.push(Row {
+            key: key..self.keys.len() as u32,
+            text: text..self.text.len() as u32,
+            ..row.clone()
+        });
+    }
+}

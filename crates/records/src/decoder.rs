@@ -1,0 +1,119 @@
+use std::{ops::Range, sync::Arc};
+
+use ebbway_crds::Format;
+
+use crate::{
+    Batch, Fault, HeaderError, Rejection, Row, Schema, Timestamp,
+    csv::Dialect,
+    fields::{Cells, FIELDS},
+    header, jsonl,
+    rejection::Refusal,
+};
+
+/// A longer record is rejected.
+pub const MAX_LINE_BYTES: usize = 1 << 20;
+
+/// How one input's text divides into records and cells.
+#[derive(Clone, Debug)]
+pub struct Layout(Syntax);
+
+#[derive(Clone, Debug)]
+enum Syntax {
+    Csv(Dialect),
+    Jsonl([Option<String>; FIELDS]),
+}
+
+impl Layout {
+    /// Finds the layout from an input's first bytes, and the position at which its records start.
+    /// `None` if more text is needed to tell; with `is_final` there is no more.
+    pub fn detect(
+        schema: &Schema,
+        head: &[u8],
+        is_final: bool,
+    ) -> Result<Option<(Self, usize)>, HeaderError> {
+        Ok(match schema.format {
+            Format::Csv => header::detect(schema, head, is_final)?
+                .map(|(dialect, start)| (Self(Syntax::Csv(dialect)), start)),
+            _ => Some((Self(Syntax::Jsonl(schema.names.clone())), 0)),
+        })
+    }
+
+    /// The length of the whole records at the start of `text`.
+    pub fn complete_len(&self, text: &[u8]) -> usize {
+        match &self.0 {
+            Syntax::Csv(dialect) => dialect.complete_len(text),
+            Syntax::Jsonl(_) => memchr::memrchr(b'\n', text).map_or(0, |end| end + 1),
+        }
+    }
+
+    #[inline]
+    fn scan(&self, text: &[u8], record: impl FnMut(Result<&Cells, Refusal>, Range<usize>, u64)) {
+        match &self.0 {
+            Syntax::Csv(dialect) => dialect.scan(text, record),
+            Syntax::Jsonl(names) => jsonl::scan(text, names.each_ref().map(Option::as_deref), record),
+        }
+    }
+
+    fn is_filler(&self, line: &[u8]) -> bool {
+        match &self.0 {
+            Syntax::Csv(dialect) => dialect.is_filler(line),
+            Syntax::Jsonl(_) => line.trim_ascii().is_empty(),
+        }
+    }
+}
+
+/// Decodes the text of one input.
+#[derive(Clone, Debug)]
+pub struct Decoder {
+    schema: Schema,
+    layout: Layout,
+    input: u16,
+    input_name: Arc<str>,
+}
+
+impl Decoder {
+    pub fn new(schema: Schema, layout: Layout, input: u16, input_name: Arc<str>) -> Self {
+        Self { schema, layout, input, input_name }
+    }
+
+    /// Decodes whole records, which start on line `first_line` and span `lines` lines.
+    pub fn decode(&mut self, text: Vec<u8>, first_line: u64, lines: usize) -> Batch {
+        let (mut rows, mut rejected, mut keys) =
+            (Vec::with_capacity(lines), Vec::new(), Vec::with_capacity(lines * 16));
+        self.layout.scan(&text, |cells, span, line| {
+            let line = first_line + line;
+            match cells.and_then(|cells| self.schema.row(cells, &mut keys)) {
+                Ok(row) => rows.push(Row {
+                    input: self.input,
+                    line,
+                    text: span.start as u32..span.end as u32,
+                    ..row
+                }),
+                Err(_) if self.layout.is_filler(&text[span.clone()]) => {}
+                Err(refusal) => {
+                    rejected.push(Rejection::new(&self.input_name, line, refusal.0, refusal.1, &text[span]))
+                }
+            }
+        });
+        let keys = String::from_utf8(keys).expect("each key was checked to be UTF-8");
+        Batch { rows, rejected, keys, text }
+    }
+
+    /// The batch of a line that is longer than [`MAX_LINE_BYTES`], given its start.
+    pub fn reject_long_line(&self, start: &[u8], line: u64) -> Batch {
+        let reason =
+            format!("the line is longer than {} MiB, and only its start is kept", MAX_LINE_BYTES >> 20);
+        let rejection =
+            Rejection::new(&self.input_name, line, Fault::Malformed, reason, &start[..start.len().min(4096)]);
+        Batch::of_rejected(vec![rejection])
+    }
+
+    /// Calls `visit` with the time of every record that `decode` could accept.
+    pub fn times(&mut self, text: &[u8], mut visit: impl FnMut(Timestamp)) {
+        self.layout.scan(text, |cells, _, _| {
+            if let Ok((time, ..)) = cells.and_then(|cells| self.schema.times(cells)) {
+                visit(time);
+            }
+        });
+    }
+}

@@ -1,0 +1,24 @@
+//! Records, and the decoding of text into batches of them.
+//!
+//! Decoding is a function of one piece of text alone, so pieces can be decoded on any thread, and
+//! where a stream is cut into pieces changes nothing.
+
+mod batch;
+mod csv;
+mod decoder;
+mod fields;
+mod header;
+mod jsonl;
+mod key;
+mod number;
+mod rejection;
+mod time;
+mod timestamp;
+
+pub use batch::{Batch, Fix, Row};
+pub use decoder::{Decoder, Layout, MAX_LINE_BYTES};
+pub use fields::{Schema, SchemaError};
+pub use header::HeaderError;
+pub use key::{KeyHash, canonical_key};
+pub use rejection::{Fault, Rejection};
+pub use timestamp::Timestamp;

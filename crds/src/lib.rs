@@ -1,0 +1,26 @@
+//! The resources that users write, and the checks on them.
+//!
+//! The doc comment of each field is the user's reference: it ends up in the generated CRDs. A choice
+//! between kinds is a set of optional fields, because Kubernetes schemas cannot express tagged enums.
+
+mod connections;
+mod manifest;
+mod policy;
+mod problem;
+mod source;
+mod stage;
+mod topology;
+mod units;
+mod validate;
+mod yaml;
+
+pub use connections::*;
+pub use manifest::{MAX_MANIFEST_BYTES, Manifest};
+pub use policy::*;
+pub use problem::{Mistake, Problem, nearest};
+pub use source::*;
+pub use stage::*;
+pub use topology::*;
+pub use units::{ByteSize, Interval, UnitError};
+
+pub const API_VERSION: &str = "ebbway.dev/v1alpha1";

@@ -1,0 +1,153 @@
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{Datum, KafkaTopic, NAME_PATTERN};
+
+/// A stream of records, and how to read them.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[schemars(extend("x-kubernetes-validations" = [
+    {"rule": "!has(self.position) || has(self.key)", "message": "a source with a position needs a key"},
+    {"rule": "has(self.time) || !(self.format in ['csv', 'jsonl'])", "message": "csv and jsonl need a time"},
+    {"rule": "!has(self.columns) || self.format == 'csv'", "message": "only csv has columns"}
+]))]
+pub struct Source {
+    /// The name by which stages and `--input` refer to it.
+    #[schemars(length(max = 63), pattern(NAME_PATTERN))]
+    pub name: String,
+    /// How records are written. A CSV's separator is found from the file.
+    pub format: Format,
+    /// The names of all columns, for a CSV with no header.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub columns: Option<Vec<String>>,
+    /// The encoding of files that have no byte-order mark, such as `gbk` or `windows-1252`. UTF-8 by default.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub encoding: Option<String>,
+    /// The field that names the vehicle or sensor. It is always read as text.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub key: Option<String>,
+    /// When each record was taken.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub time: Option<TimeField>,
+    /// Where the vehicle was.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub position: Option<PositionFields>,
+    /// The topic that a cluster reads. `--input` takes its place.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kafka: Option<KafkaTopic>,
+}
+
+impl Source {
+    pub fn has_position(&self) -> bool {
+        self.position.is_some() || matches!(self.format, Format::Jt808 | Format::Nmea)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Format {
+    Csv,
+    Jsonl,
+    Jt808,
+    Nmea,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct TimeField {
+    /// The field with the time: a date and time, or seconds or milliseconds since 1970.
+    pub field: String,
+    /// The zone of times that carry none, as `Asia/Shanghai` or `+08:00`. UTC by default.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub zone: Option<String>,
+    /// Which comes first in a date such as 01/02/2024. Without it such a date is rejected as ambiguous.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub date_order: Option<DateOrder>,
+    /// Which is meant by a local time in the hour that repeats when summer time ends. Without it such a time is rejected as ambiguous.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub repeated_hour: Option<RepeatedHour>,
+    /// The field with the time at which a server received the record. It caps the stream's clock, and corrects dates that are 1,024 weeks behind.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub received: Option<String>,
+}
+
+impl TimeField {
+    pub fn time_zone(&self) -> Result<jiff::tz::TimeZone, jiff::Error> {
+        let zone = self.zone.as_deref().unwrap_or("UTC");
+        jiff::fmt::temporal::DateTimeParser::new().parse_time_zone(zone)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum DateOrder {
+    DayFirst,
+    MonthFirst,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum RepeatedHour {
+    First,
+    Second,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct PositionFields {
+    /// The field with the latitude, in degrees.
+    pub lat: String,
+    /// The field with the longitude, in degrees.
+    pub lon: String,
+    /// The field with the speed. Without one, speed is taken from the distance between fixes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub speed: Option<String>,
+    /// The unit of the speed field.
+    #[serde(default)]
+    pub speed_unit: SpeedUnit,
+    /// A field that is `0`, `false`, `no` or `V` when the receiver has no fix.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub valid: Option<String>,
+    /// The datum of the positions. Events are always in WGS-84.
+    #[serde(default)]
+    pub datum: Datum,
+    /// Rejects positions with no fix or at (0, 0), impossible jumps and impossible dates.
+    #[serde(default = "yes")]
+    pub clean: bool,
+    /// The speed in km/h above which a move between two fixes is an impossible jump.
+    #[serde(default = "default_max_speed")]
+    #[schemars(range(min = 1))]
+    pub max_speed: f64,
+}
+
+fn yes() -> bool {
+    true
+}
+
+fn default_max_speed() -> f64 {
+    400.0
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum SpeedUnit {
+    #[default]
+    #[serde(rename = "km/h")]
+    KilometresPerHour,
+    #[serde(rename = "m/s")]
+    MetresPerSecond,
+    #[serde(rename = "mph")]
+    MilesPerHour,
+    #[serde(rename = "kn")]
+    Knots,
+}
+
+impl SpeedUnit {
+    pub fn in_kmh(self) -> f64 {
+        match self {
+            Self::KilometresPerHour => 1.0,
+            Self::MetresPerSecond => 3.6,
+            Self::MilesPerHour => 1.609_344,
+            Self::Knots => 1.852,
+        }
+    }
+}

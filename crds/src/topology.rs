@@ -1,0 +1,101 @@
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Serialize};
+
+use crate::{Connections, Sink, Source, Stage};
+
+pub(crate) const NAME_PATTERN: &str = "^[A-Za-z0-9_][A-Za-z0-9_-]*$";
+pub const MAX_PARTITIONS: u16 = 1024;
+
+/// Sources of records, the stages that turn them into events, and where the events go.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[cfg_attr(feature = "kubernetes", derive(kube::CustomResource))]
+#[cfg_attr(
+    feature = "kubernetes",
+    kube(
+        group = "ebbway.dev",
+        version = "v1alpha1",
+        kind = "StreamTopology",
+        namespaced,
+        shortname = "topology",
+        category = "ebbway",
+        doc = "A stream-processing pipeline for a fleet or a plant."
+    )
+)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct StreamTopologySpec {
+    /// Workers in a cluster. Leave it out to let an autoscaler choose. It never changes results.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 0, max = MAX_PARTITIONS))]
+    pub parallelism: Option<u16>,
+    /// Partitions that each source's keys are spread over. Stored state is tied to this number.
+    #[serde(default = "default_partitions")]
+    #[schemars(range(min = 1, max = MAX_PARTITIONS))]
+    pub partitions: u16,
+    /// Name of the SdoPolicy that says when idle state leaves memory. Without one, expiry is tuned for a 99% hit rate.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sdo_policy: Option<String>,
+    /// Where records come from.
+    #[schemars(length(min = 1, max = 64), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
+    pub sources: Vec<Source>,
+    /// What is computed from them.
+    #[schemars(length(min = 1, max = 256), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
+    pub stages: Vec<Stage>,
+    /// Fences for the `geofence` and `overspeed` stages. `--fences` adds to them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 1024))]
+    pub fences: Vec<FenceSource>,
+    /// Regions that your maps leave unshifted. Amap and Baidu shift all three; Google shifts none.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unshifted_regions: Vec<Region>,
+    /// The servers that connectors and sinks use.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub connections: Option<Connections>,
+    /// Where a cluster sends events. `ebbway run` writes them to standard output.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
+    pub sinks: Vec<Sink>,
+}
+
+fn default_partitions() -> u16 {
+    16
+}
+
+/// GeoJSON, written in place or kept in a ConfigMap.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[schemars(extend("x-kubernetes-validations" = [
+    {"rule": "has(self.geojson) != has(self.configMap)", "message": "set either geojson or configMap"}
+]))]
+pub struct FenceSource {
+    /// The name of those fences in `geojson` that have none of their own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    /// A feature collection, a feature or a bare geometry.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "any_object")]
+    pub geojson: Option<serde_json::Value>,
+    /// A ConfigMap in which each entry is a GeoJSON file. `ebbway run` looks for it in the topology's file.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub config_map: Option<String>,
+}
+
+fn any_object(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum Region {
+    HongKong,
+    Macau,
+    Taiwan,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Datum {
+    #[default]
+    Wgs84,
+    Gcj02,
+    Bd09,
+}

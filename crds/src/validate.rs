@@ -1,0 +1,238 @@
+//! The rules that types alone cannot state. `check`, `run` and the operator all go through here.
+
+use crate::*;
+
+#[derive(Default)]
+struct Report(Vec<Problem>);
+
+impl Report {
+    fn require(&mut self, holds: bool, path: impl Into<String>, message: impl Into<String>) {
+        if !holds {
+            self.0.push(Problem::new(path, message));
+        }
+    }
+
+    fn within(&mut self, path: String, value: f64, min: f64, max: f64) {
+        let range = if max.is_finite() { format!("from {min} to {max}") } else { format!("at least {min}") };
+        self.require(
+            (min..=max).contains(&value),
+            path,
+            format!("{value} is out of range: it must be {range}"),
+        );
+    }
+
+    fn count(&mut self, path: &str, count: usize, min: usize, max: usize) {
+        self.require((min..=max).contains(&count), path, format!("has {count} items, needs {min} to {max}"));
+    }
+
+    fn name<'a>(&mut self, path: &str, name: &'a str, taken: &mut Vec<&'a str>) {
+        let path = format!("{path}.name");
+        let legal = name.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'_' || b == b'-');
+        self.require(
+            legal && (1..=63).contains(&name.len()) && !name.starts_with('-'),
+            &path,
+            format!("{name:?} is not a name: use up to 63 letters, digits, `_` and `-`"),
+        );
+        self.require(!taken.contains(&name), &path, format!("the name `{name}` is already taken"));
+        taken.push(name);
+    }
+
+    fn source(&mut self, path: &str, source: &Source) {
+        let tabular = matches!(source.format, Format::Csv | Format::Jsonl);
+        self.require(
+            !tabular || source.time.is_some(),
+            path,
+            "needs a time, as in `time: {field: timestamp}`",
+        );
+        if let Some(position) = &source.position {
+            self.require(
+                source.key.is_some(),
+                path,
+                "has a position, so it needs a `key` naming the vehicle",
+            );
+            self.within(format!("{path}.position.maxSpeed"), position.max_speed, 1.0, f64::INFINITY);
+            self.require(
+                position.lat != position.lon,
+                format!("{path}.position.lon"),
+                "is the same as `lat`",
+            );
+        }
+        if let Some(time @ TimeField { zone: Some(zone), .. }) = &source.time
+            && time.time_zone().is_err()
+        {
+            let known: Vec<_> = jiff::tz::db().available().collect();
+            let near = nearest(zone, known.iter().map(|name| name.as_str())).unwrap_or("Europe/Berlin");
+            self.0.push(
+                Problem::new(format!("{path}.time.zone"), format!("unknown time zone {zone:?}"))
+                    .help(format!("write a name such as `{near}`, or an offset such as \"+08:00\"")),
+            );
+        }
+        if let Some(label) = &source.encoding {
+            self.require(
+                encoding_rs::Encoding::for_label_no_replacement(label.as_bytes()).is_some(),
+                format!("{path}.encoding"),
+                format!("unknown encoding {label:?}: write one such as `gbk`, `shift_jis` or `windows-1252`"),
+            );
+        }
+        if let Some(columns) = &source.columns {
+            self.require(source.format == Format::Csv, format!("{path}.columns"), "only a CSV has columns");
+            for (setting, field) in source.fields() {
+                if !columns.iter().any(|column| column.eq_ignore_ascii_case(field)) {
+                    let problem =
+                        Problem::new(format!("{path}.{setting}"), format!("`{field}` is not in `columns`"));
+                    self.0.push(problem.suggest(field, columns.iter().map(String::as_str)));
+                }
+            }
+        }
+    }
+
+    fn stage(&mut self, path: &str, stage: &Stage, sources: &[Source]) {
+        let kinds = stage.kinds();
+        if kinds.iter().filter(|(_, set)| *set).count() != 1 {
+            let names = kinds.map(|(name, _)| name).join("`, `");
+            let problem = Problem::new(path, format!("a stage needs exactly one of `{names}`"));
+            self.0.push(problem.help("one with no settings is written as in `geofence: {}`"));
+            return;
+        }
+        let input_path = format!("{path}.input");
+        let names = sources.iter().map(|source| source.name.as_str());
+        match (&stage.input, &stage.query) {
+            (Some(_), Some(_)) => {
+                self.0.push(Problem::new(input_path, "a query names its inputs in its SQL"))
+            }
+            (None, Some(query)) => self.query(&format!("{path}.query"), query),
+            (None, None) => self.0.push(Problem::new(path, "needs an `input`").suggest("", names)),
+            (Some(input), None) => match sources.iter().find(|source| source.name == *input) {
+                None => self
+                    .0
+                    .push(Problem::new(input_path, format!("no source `{input}`")).suggest(input, names)),
+                Some(source) => {
+                    self.require(
+                        source.has_position(),
+                        input_path,
+                        format!("source `{input}` has no `position`"),
+                    );
+                }
+            },
+        }
+        if let Some(geofence) = &stage.geofence {
+            self.within(format!("{path}.geofence.margin"), geofence.margin, 0.0, MAX_MARGIN_M);
+        }
+        if let Some(overspeed) = &stage.overspeed {
+            self.within(format!("{path}.overspeed.limit"), overspeed.limit, 0.0, f64::INFINITY);
+        }
+    }
+
+    fn query(&mut self, path: &str, query: &Query) {
+        self.require(query.repeat != Some(0), format!("{path}.repeat"), "must be at least 1");
+        if let Some(window) = &query.window {
+            let path = format!("{path}.window");
+            self.require(
+                window.size.is_some() != window.rows.is_some(),
+                &path,
+                "needs either `size` or `rows`",
+            );
+            self.require(![window.rows, window.every_rows].contains(&Some(0)), &path, "needs at least 1 row");
+        }
+    }
+}
+
+impl Source {
+    /// The fields that it reads, each after the setting that names it.
+    pub fn fields(&self) -> impl Iterator<Item = (&'static str, &str)> {
+        let (time, position) = (self.time.as_ref(), self.position.as_ref());
+        [
+            ("key", self.key.as_ref()),
+            ("time.field", time.map(|time| &time.field)),
+            ("time.received", time.and_then(|time| time.received.as_ref())),
+            ("position.lat", position.map(|position| &position.lat)),
+            ("position.lon", position.map(|position| &position.lon)),
+            ("position.speed", position.and_then(|position| position.speed.as_ref())),
+            ("position.valid", position.and_then(|position| position.valid.as_ref())),
+        ]
+        .into_iter()
+        .filter_map(|(setting, field)| Some((setting, field?.as_str())))
+    }
+}
+
+impl StreamTopologySpec {
+    pub fn problems(&self) -> Vec<Problem> {
+        let mut report = Report::default();
+        report.count("spec.sources", self.sources.len(), 1, 64);
+        report.count("spec.stages", self.stages.len(), 1, 256);
+        report.count("spec.fences", self.fences.len(), 0, 1024);
+        report.count("spec.sinks", self.sinks.len(), 0, 64);
+        if !report.0.is_empty() {
+            return report.0;
+        }
+        let most = f64::from(MAX_PARTITIONS);
+        report.within("spec.partitions".into(), self.partitions.into(), 1.0, most);
+        report.within("spec.parallelism".into(), self.parallelism.unwrap_or(1).into(), 0.0, most);
+
+        // Queries name sources and stages alike as tables, so they share one set of names.
+        let mut tables = Vec::new();
+        for (index, source) in self.sources.iter().enumerate() {
+            let path = format!("spec.sources[{index}]");
+            report.name(&path, &source.name, &mut tables);
+            report.source(&path, source);
+        }
+        for (index, stage) in self.stages.iter().enumerate() {
+            let path = format!("spec.stages[{index}]");
+            report.name(&path, &stage.name, &mut tables);
+            report.stage(&path, stage, &self.sources);
+        }
+        for (index, fences) in self.fences.iter().enumerate() {
+            let one = fences.geojson.is_some() != fences.config_map.is_some();
+            report.require(one, format!("spec.fences[{index}]"), "needs either `geojson` or `configMap`");
+        }
+        let stages = &tables[self.sources.len()..];
+        let mut sinks = Vec::new();
+        for (index, sink) in self.sinks.iter().enumerate() {
+            let path = format!("spec.sinks[{index}]");
+            report.name(&path, &sink.name, &mut sinks);
+            report.require(
+                sink.kafka.is_some(),
+                &path,
+                "needs a destination, as in `kafka: {topic: alerts}`",
+            );
+            for (index, input) in
+                sink.inputs.iter().enumerate().filter(|(_, s)| !stages.contains(&s.as_str()))
+            {
+                let problem = Problem::new(format!("{path}.inputs[{index}]"), format!("no stage `{input}`"));
+                report.0.push(problem.suggest(input, stages.iter().copied()));
+            }
+        }
+        report.0
+    }
+}
+
+impl SdoPolicySpec {
+    pub fn problems(&self) -> Vec<Problem> {
+        let mut report = Report::default();
+        report.require(self.max_objects != Some(0), "spec.maxObjects", "must be at least 1");
+        report.require(
+            self.retention != Some(Interval::default()),
+            "spec.retention",
+            "must be longer than 0s",
+        );
+        if let Some(tune) = &self.autotune {
+            report.within(
+                "spec.autotune.targetHitRate".into(),
+                tune.target_hit_rate.unwrap_or(1.0),
+                0.0,
+                1.0,
+            );
+            report.require(
+                tune.target_hit_rate.is_none() || tune.target_delay.is_none(),
+                "spec.autotune.targetDelay",
+                "set `targetHitRate` or `targetDelay`, not both",
+            );
+            report.require(
+                tune.min_expiry <= tune.max_expiry,
+                "spec.autotune.minExpiry",
+                format!("{} is longer than `maxExpiry`, which is {}", tune.min_expiry, tune.max_expiry),
+            );
+        }
+        report.0
+    }
+}

@@ -1,0 +1,103 @@
+use std::{
+    fs::{self, File},
+    io::{self, BufRead, BufReader, Read, Seek, SeekFrom},
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use ebbway_records::Schema;
+use encoding_rs::Encoding;
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use flate2::bufread::MultiGzDecoder;
+use xxhash_rust::xxh3::Xxh3;
+
+use crate::{
+    Error,
+    progress::{Counted, Counter},
+};
+
+const BUFFER_BYTES: usize = 64 << 10;
+
+pub struct Input {
+    pub name: Arc<str>,
+    /// `None` for standard input.
+    path: Option<PathBuf>,
+    /// Known for regular files, which alone can be read twice.
+    pub(crate) len: Option<u64>,
+    pub(crate) schema: Schema,
+    encoding: Option<&'static Encoding>,
+}
+
+impl Input {
+    /// The path `-` is standard input.
+    pub fn new(path: &Path, schema: Schema, encoding: Option<&str>) -> Result<Self, Error> {
+        let encoding = encoding.and_then(|label| Encoding::for_label(label.as_bytes()));
+        if path == Path::new("-") {
+            return Ok(Self { name: "standard input".into(), path: None, len: None, schema, encoding });
+        }
+        let name: Arc<str> = path.display().to_string().into();
+        let metadata = fs::metadata(path).map_err(|source| Error::Read { input: name.clone(), source })?;
+        Ok(Self {
+            name,
+            path: Some(path.into()),
+            len: metadata.is_file().then_some(metadata.len()),
+            schema,
+            encoding,
+        })
+    }
+
+    pub fn is_standard_input(&self) -> bool {
+        self.path.is_none()
+    }
+
+    pub(crate) fn is_file(&self) -> bool {
+        self.len.is_some()
+    }
+
+    pub(crate) fn unreadable(&self, source: io::Error) -> Error {
+        Error::Read { input: self.name.clone(), source }
+    }
+
+    /// The input as UTF-8, unpacked if it is gzipped.
+    pub(crate) fn open(&self, counter: Counter) -> io::Result<Box<dyn Read + Send>> {
+        let raw: Box<dyn Read + Send> = match &self.path {
+            Some(path) => Box::new(File::open(path)?),
+            None => Box::new(io::stdin()),
+        };
+        let mut raw = BufReader::with_capacity(BUFFER_BYTES, Counted(raw, counter));
+        let bytes: Box<dyn Read + Send> = match raw.fill_buf()? {
+            [0x1f, ..] => Box::new(MultiGzDecoder::new(raw)),
+            [b'P', b'K', 3, 4, ..] => {
+                return Err(io::Error::other(
+                    "it is a ZIP archive or a workbook: unpack it, or save it as CSV",
+                ));
+            }
+            _ => Box::new(raw),
+        };
+        let mut text = DecodeReaderBytesBuilder::new();
+        Ok(Box::new(
+            text.encoding(self.encoding).bom_override(true).utf8_passthru(true).strip_bom(true).build(bytes),
+        ))
+    }
+}
+
+/// Tells whether these are the inputs and settings of an earlier run, from each input's length,
+/// start and end. `None` if any is not a regular file.
+pub fn fingerprint(inputs: &[Input], settings: &[u8]) -> Result<Option<u128>, Error> {
+    let mut hasher = Xxh3::new();
+    hasher.update(settings);
+    for input in inputs {
+        let (Some(path), Some(len)) = (&input.path, input.len) else { return Ok(None) };
+        let mut sample = len.to_le_bytes().to_vec();
+        let mut read_at = |start| {
+            let mut file = File::open(path)?;
+            file.seek(SeekFrom::Start(start))?;
+            file.take(BUFFER_BYTES as u64).read_to_end(&mut sample)
+        };
+        read_at(0)
+            .and_then(|_| read_at(len.saturating_sub(BUFFER_BYTES as u64)))
+            .map_err(|error| input.unreadable(error))?;
+        hasher.update(&sample);
+    }
+    Ok(Some(hasher.digest128()))
+}

@@ -1,0 +1,119 @@
+//! Cuts an input into pieces of whole records, which can be decoded apart.
+
+use std::io::{self, Read};
+
+use ebbway_records::{HeaderError, Layout, MAX_LINE_BYTES, Schema};
+use memchr::{memchr, memchr_iter};
+
+/// Large enough to make handing over cheap, small enough to stay in a core's cache.
+const PIECE_BYTES: usize = 256 << 10;
+
+pub(crate) struct Piece {
+    pub text: Vec<u8>,
+    pub first_line: u64,
+    pub lines: usize,
+    /// `text` is only the start of one line.
+    pub is_too_long: bool,
+}
+
+pub(crate) struct Pieces {
+    reader: Box<dyn Read + Send>,
+    /// A file is read until the buffer is full. From a pipe, what has come is passed on at once.
+    is_file: bool,
+    buffer: Vec<u8>,
+    at_end: bool,
+    /// A failure waits until the records before it have been handed over.
+    failure: Option<io::Error>,
+    next_line: u64,
+    is_skipping_a_line: bool,
+}
+
+impl Pieces {
+    pub fn new(reader: Box<dyn Read + Send>, is_file: bool) -> Self {
+        Self {
+            reader,
+            is_file,
+            buffer: Vec::new(),
+            at_end: false,
+            failure: None,
+            next_line: 1,
+            is_skipping_a_line: false,
+        }
+    }
+
+    /// Reads past the header.
+    pub fn layout(&mut self, schema: &Schema) -> io::Result<Result<Layout, HeaderError>> {
+        loop {
+            self.fill()?;
+            match Layout::detect(schema, &self.buffer, self.at_end || self.buffer.len() >= MAX_LINE_BYTES) {
+                Ok(None) => {}
+                Ok(Some((layout, start))) => {
+                    self.take(start);
+                    return Ok(Ok(layout));
+                }
+                Err(error) => return Ok(Err(error)),
+            }
+        }
+    }
+
+    pub fn next(&mut self, layout: &Layout) -> io::Result<Option<Piece>> {
+        loop {
+            if self.is_skipping_a_line {
+                let end = memchr(b'\n', &self.buffer);
+                self.take(end.map_or(self.buffer.len(), |end| end + 1));
+                self.is_skipping_a_line = end.is_none();
+            }
+            match if self.at_end { self.buffer.len() } else { layout.complete_len(&self.buffer) } {
+                0 if self.at_end => return Ok(None),
+                0 if self.buffer.len() >= MAX_LINE_BYTES => {
+                    self.is_skipping_a_line = true;
+                    let line = memchr(b'\n', &self.buffer).unwrap_or(self.buffer.len());
+                    return Ok(Some(Piece { is_too_long: true, ..self.take(line) }));
+                }
+                0 => self.fill()?,
+                len => return Ok(Some(self.take(len))),
+            }
+        }
+    }
+
+    fn take(&mut self, len: usize) -> Piece {
+        let rest = self.buffer.split_off(len);
+        let text = std::mem::replace(&mut self.buffer, rest);
+        let (first_line, lines) = (self.next_line, memchr_iter(b'\n', &text).count());
+        self.next_line += lines as u64;
+        Piece { text, first_line, lines, is_too_long: false }
+    }
+
+    fn fill(&mut self) -> io::Result<()> {
+        if let Some(failure) = self.failure.take() {
+            return Err(failure);
+        }
+        let kept = self.buffer.len();
+        let size = if kept < PIECE_BYTES / 2 { PIECE_BYTES } else { MAX_LINE_BYTES };
+        self.buffer.resize(size, 0);
+        let mut filled = kept;
+        while filled < size && (self.is_file || filled == kept) && !self.at_end && self.failure.is_none() {
+            match self.reader.read(&mut self.buffer[filled..]) {
+                Ok(0) => self.at_end = true,
+                Ok(bytes) => filled += bytes,
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                Err(error) => self.failure = Some(error),
+            }
+        }
+        self.buffer.truncate(filled);
+        if filled < size / 2 {
+            self.buffer.shrink_to_fit();
+        }
+        end_lines_with_newline(&mut self.buffer[kept.saturating_sub(1)..]);
+        Ok(())
+    }
+}
+
+/// Old Macs end lines with a carriage return alone. One at the very end waits for what follows.
+fn end_lines_with_newline(text: &mut [u8]) {
+    let alone: Vec<usize> =
+        memchr_iter(b'\r', text).filter(|&at| text.get(at + 1).is_some_and(|&next| next != b'\n')).collect();
+    for at in alone {
+        text[at] = b'\n';
+    }
+}

@@ -1,0 +1,70 @@
+//! Where a run has come to in its input, as stored with each partition's checkpoint.
+
+use anyhow::{Result, ensure};
+use ebbway_engine::StreamClock;
+use serde::{Deserialize, Serialize};
+
+const FORMAT_VERSION: u8 = 1;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Position {
+    /// The fingerprint of the input; `None` for one that cannot be read again.
+    pub input: Option<u128>,
+    /// The rows done, counted over all partitions in the order of processing.
+    pub rows: u64,
+    pub is_finished: bool,
+    pub clock_at_start: StreamClock,
+    pub clock: StreamClock,
+}
+
+impl Position {
+    pub fn encode(&self) -> Result<Vec<u8>> {
+        Ok(postcard::to_stdvec(&(FORMAT_VERSION, self))?)
+    }
+
+    pub fn decode(bytes: &[u8]) -> Result<Self> {
+        let (version, bytes) = postcard::take_from_bytes::<u8>(bytes)?;
+        ensure!(
+            version == FORMAT_VERSION,
+            "its position has format {version}, and this version reads format {FORMAT_VERSION}"
+        );
+        Ok(postcard::from_bytes(bytes)?)
+    }
+}
+
+/// How a run begins.
+pub struct Start {
+    pub position: Position,
+    /// For each lane, the rows that an interrupted run of this input has done.
+    pub rows_done: Vec<u64>,
+}
+
+impl Start {
+    /// An interrupted input is read again from its start, to bring the clock back to where it was.
+    pub fn find(input: Option<u128>, stored: &[Option<Position>]) -> Self {
+        let is_of_this_input = |position: &&Position| input.is_some() && position.input == input;
+        let interrupted =
+            stored.iter().flatten().filter(is_of_this_input).find(|position| !position.is_finished);
+        let clock = match interrupted {
+            Some(position) => position.clock_at_start.clone(),
+            None => stored
+                .iter()
+                .flatten()
+                .map(|position| &position.clock)
+                .max_by_key(|clock| clock.now())
+                .cloned()
+                .unwrap_or_default(),
+        };
+        let done = |position: &Option<Position>| {
+            interrupted.and(position.as_ref()).filter(is_of_this_input).map_or(0, |position| position.rows)
+        };
+        Self {
+            position: Position { input, rows: 0, is_finished: false, clock_at_start: clock.clone(), clock },
+            rows_done: stored.iter().map(done).collect(),
+        }
+    }
+
+    pub fn rows_done_by_all(&self) -> u64 {
+        self.rows_done.iter().copied().min().unwrap_or(0)
+    }
+}
