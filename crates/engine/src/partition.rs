@@ -5,7 +5,7 @@
 use std::{cmp::Ordering, sync::Arc};
 
 use ebbway_records::{Batch, Fault, Fix, Rejection, Row, Timestamp};
-use ebbway_sdo::{Cause, Container, GapHistogram, Handle, Key, Lifecycle, Limits, Stats, Store, Timer};
+use ebbway_sdo::{Cause, Container, GapHistogram, Handle, Key, Lifecycle, Limits, Stats, Store, Timer, prefetch};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -66,7 +66,6 @@ pub struct Partition {
     now: Timestamp,
     is_closing: bool,
     accounts: Accounts,
-    hints: Vec<Option<Handle>>,
 }
 
 impl Partition {
@@ -98,7 +97,6 @@ impl Partition {
             reconfigure_cursor: None,
             is_closing: false,
             accounts: Accounts::default(),
-            hints: Vec::new(),
         };
         Ok((partition, header.map(|header| header.position.into())))
     }
@@ -162,31 +160,30 @@ impl Partition {
     /// Processes the feed's rows, and the timers that fall due before each and before its end.
     pub async fn process(&mut self, feed: &Feed<'_>, output: &mut Output) -> Result<(), Error> {
         let (Some(&start), Some(&end)) = (feed.clock.first(), feed.clock.last()) else { return Ok(()) };
-        let (mut hints, mut missing) = (std::mem::take(&mut self.hints), Vec::new());
-        hints.clear();
-        hints.extend(feed.rows.iter().map(|&index| {
-            let key = feed.batch.key(&feed.batch.rows[index as usize]);
-            self.vehicles.find(key).or_else(|| {
-                missing.push(key.into());
-                None
-            })
-        }));
+        let mut missing = Vec::new();
+        let rows = feed.rows.iter().map(|&index| &feed.batch.rows[index as usize]);
+        rows.clone().for_each(prefetch);
+        let keys = self.vehicles.find_all(rows.map(|row| feed.batch.key(row)), |key, vehicle| match vehicle {
+            Some(vehicle) => vehicle.prefetch(&self.pipeline),
+            None => missing.push(key.into()),
+        });
         self.fetch(missing).await?;
 
         self.advance(start)?;
-        for (&index, &hint) in feed.rows.iter().zip(&hints) {
+        for (&index, (key, hint)) in feed.rows.iter().zip(keys) {
             let now = feed.clock[(index - feed.first) as usize];
             if self.vehicles.may_be_due(now.0) {
                 self.fire_timers(feed, now, end, output).await?;
             }
             self.advance(now)?;
             output.trigger = Trigger { row: index, deadline: Timestamp::MAX };
-            self.on_row(feed, &feed.batch.rows[index as usize], hint, output)?;
+            let handle = self.vehicles.acquire(key, hint)?;
+            self.on_row(feed, &feed.batch.rows[index as usize], key, handle, output);
+            self.release(handle)?;
         }
         self.fire_timers(feed, end, end, output).await?;
         self.advance(end)?;
         self.forget_attachments();
-        self.hints = hints;
         Ok(())
     }
 
@@ -201,7 +198,7 @@ impl Partition {
         Ok(true)
     }
 
-    #[inline]
+    #[inline(always)]
     fn advance(&mut self, now: Timestamp) -> Result<(), Error> {
         self.now = now;
         Ok(self.vehicles.advance(now.0)?)
@@ -235,11 +232,8 @@ impl Partition {
     fn on_row(
         &mut self,
         feed: &Feed,
-        row: &Row,
-        hint: Option<Handle>,
-        output: &mut Output,
-    ) -> Result<(), Error> {
-        let (key, fix) = (feed.batch.key(row), row.fix());
+        row: &Row, key: &str, handle: Handle, output: &mut Output) {
+        let fix = row.fix();
         let rejection = |fault, reason| {
             Rejection::new(
                 &feed.inputs[usize::from(row.input)],
@@ -249,7 +243,6 @@ impl Partition {
                 feed.batch.text(row),
             )
         };
-        let handle = self.vehicles.acquire(key, hint)?;
         let track = &self.vehicles.object_mut(handle).track;
         let is_provisional_again = track.provisional.as_ref().is_some_and(|held| held.fix.time == fix.time);
         match track.latest.map_or(Ordering::Greater, |latest| fix.time.cmp(&latest.time)) {
@@ -271,7 +264,6 @@ impl Partition {
             }
             _ => self.accounts.duplicate += 1,
         }
-        self.release(handle)
     }
 
     /// Confirms or withdraws a provisional fix, given a time that the vehicle or the stream has reached.
@@ -307,7 +299,7 @@ impl Partition {
         output.rejections.push(Emitted { trigger: output.trigger, item });
     }
 
-    #[inline]
+    #[inline(always)]
     fn release(&mut self, handle: Handle) -> Result<(), Error> {
         let retention = self.pipeline.retention.filter(|_| !self.is_closing);
         let wanted = self.vehicles.object_mut(handle).deadline(retention).map(|deadline| deadline.0);

@@ -84,6 +84,7 @@ pub(crate) enum Notice {
 /// A [`Stage`] with the type of its state erased.
 pub(crate) trait AnyStage: Send + Sync {
     fn new_state(&self) -> State;
+    fn prefetch(&self, state: &State);
     fn save(&self, state: &State, bytes: &mut Vec<u8>) -> Result<(), Cause>;
     fn load(&self, bytes: &[u8]) -> Result<State, Cause>;
     fn heap_bytes(&self, state: &State) -> usize;
@@ -111,6 +112,10 @@ fn own_mut<S: Stage>(state: &mut State) -> &mut S::State {
 impl<S: Stage> AnyStage for S {
     fn new_state(&self) -> State {
         Box::new(S::State::default())
+    }
+
+    fn prefetch(&self, state: &State) {
+        ebbway_sdo::prefetch(own::<S>(state));
     }
 
     fn save(&self, state: &State, bytes: &mut Vec<u8>) -> Result<(), Cause> {

@@ -7,7 +7,7 @@
 use std::{sync::Arc, time::Duration};
 
 use ebbway_records::{Fix, Timestamp};
-use ebbway_sdo::{Cause, Key, Lifecycle};
+use ebbway_sdo::{Cause, Key, Lifecycle, prefetch};
 use foldhash::HashMap;
 use smallvec::SmallVec;
 
@@ -24,14 +24,24 @@ pub(crate) struct Vehicle {
     /// The shortest patience of any stage.
     patience: Option<Duration>,
     states: SmallVec<[State; 2]>,
-    attachment: Option<Attachment>,
+    attachment: Option<Box<Attachment>>,
 }
 
+#[inline]
 fn shorter(a: Option<Duration>, b: Option<Duration>) -> Option<Duration> {
-    a.zip(b).map(|(a, b)| a.min(b)).or(a).or(b)
+    match (a, b) {
+        (Some(a), Some(b)) => Some(a.min(b)),
+        (only, None) | (None, only) => only,
+    }
 }
 
 impl Vehicle {
+    #[inline]
+    pub fn prefetch(&self, pipeline: &Pipeline) {
+        prefetch(&self.track);
+        pipeline.stages.iter().zip(&self.states).for_each(|(named, state)| named.stage.prefetch(state));
+    }
+
     /// Moves the vehicle on to an accepted fix. `continuous` is false if it got there by a jump.
     #[inline]
     pub fn step(
@@ -85,7 +95,7 @@ impl Vehicle {
         output: &mut Output,
         mut call: impl FnMut(&dyn AnyStage, &mut State, &mut Context) -> Option<Duration>,
     ) {
-        let mut context = Context { key, stage: "", attachment: self.attachment.as_ref(), output };
+        let mut context = Context { key, stage: "", attachment: self.attachment.as_deref(), output };
         self.patience = None;
         for (named, state) in pipeline.stages.iter().zip(&mut self.states) {
             context.stage = &named.name;
@@ -121,7 +131,7 @@ impl Vehicles {
             .zip(&states)
             .filter_map(|(named, state)| named.stage.patience(state))
             .min();
-        Vehicle { track, patience, states, attachment: self.attachments.remove(key).flatten() }
+        Vehicle { track, patience, states, attachment: self.attachments.remove(key).flatten().map(Box::new) }
     }
 }
 
@@ -172,7 +182,7 @@ impl Lifecycle for Vehicles {
 
     fn passivate(&mut self, key: &str, vehicle: Vehicle) {
         if self.pipeline.attachments.is_some() {
-            self.attachments.insert(key.into(), vehicle.attachment);
+            self.attachments.insert(key.into(), vehicle.attachment.map(|attachment| *attachment));
         }
     }
 

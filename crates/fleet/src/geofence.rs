@@ -47,10 +47,26 @@ impl Geofence {
         Self { fences, map, margin_m: spec.margin, dwell: spec.dwell.0, crossings: spec.crossings }
     }
 
+    #[inline]
+    fn is_safe(&self, visits: &Visits, point: Point) -> bool {
+        visits.safe.is_some_and(|(zone, shifted)| zone.contains(point) && self.map.shifts(point) == shifted)
+    }
+
     #[inline(never)]
-    fn locate(&self, visits: &mut Visits, step: &Step, context: &mut Context) {
+    fn leave_safe_zone(&self, visits: &mut Visits, step: &Step, context: &mut Context) {
+        let (place, projected) = (step.fix.point, self.map.project(step.fix.point));
+        let zone = self.fences.sets(context).map(|set| set.safe_zone(projected)).reduce(SafeZone::intersection);
+        let zone = zone.map(|zone| (self.map.unproject_zone(zone, projected, place), self.map.shifts(place)));
+        let was_safe = std::mem::replace(&mut visits.safe, zone).is_some();
+        // If the last fix is in the new zone too, no border lies between the two.
+        if !(was_safe && step.from.is_some_and(|from| self.is_safe(visits, from.point))) {
+            self.locate(visits, step, projected, context);
+        }
+    }
+
+    /// `point` is the fix on the fences' map.
+    fn locate(&self, visits: &mut Visits, step: &Step, point: Point, context: &mut Context) {
         let (fix, sets) = (step.fix, self.fences.sets(context));
-        let point = self.map.project(fix.point);
         let mut inside = SmallVec::<[&str; 8]>::new();
         sets.clone().for_each(|set| set.containing(point, |fence| inside.push(&fence.name)));
         inside.sort_unstable();
@@ -91,10 +107,7 @@ impl Geofence {
         }
 
         // Zones know of borders, not of where margins end.
-        let zone =
-            sets.filter(|_| !is_in_a_margin).map(|set| set.safe_zone(point)).reduce(SafeZone::intersection);
-        visits.safe =
-            zone.map(|zone| (self.map.unproject_zone(zone, point, fix.point), self.map.shifts(fix.point)));
+        visits.safe.take_if(|_| is_in_a_margin);
     }
 
     /// The fences that the straight track between two fixes meets, each with when and where it first does.
@@ -145,11 +158,8 @@ impl Stage for Geofence {
     #[inline]
     fn on_fix(&self, visits: &mut Visits, step: &Step, context: &mut Context) {
         let Fix { point, time, .. } = *step.fix;
-        if !visits
-            .safe
-            .is_some_and(|(zone, shifted)| zone.contains(point) && self.map.shifts(point) == shifted)
-        {
-            self.locate(visits, step, context);
+        if !self.is_safe(visits, point) {
+            self.leave_safe_zone(visits, step, context);
         }
         for visit in &mut visits.open {
             if let Some(entry) = visit.unannounced.take_if(|entry| time >= entry.time + self.dwell) {

@@ -6,7 +6,7 @@ use robust::{Coord, orient2d};
 
 use crate::{
     Point,
-    point::{Plane, Rect},
+    point::{Plane, Rect, greater, lesser},
     tree::Tree,
     zone::Clearing,
 };
@@ -58,7 +58,7 @@ impl Edges {
     pub fn enclose(&self, point: Point) -> bool {
         let (mut inside, mut on_border) = (false, false);
         self.each_near(&Rect { east: f64::MAX, ..Rect::of(&[point]) }, |from, to| {
-            if from.lat.min(to.lat) <= point.lat && point.lat <= from.lat.max(to.lat) {
+            if lesser(from.lat, to.lat) <= point.lat && point.lat <= greater(from.lat, to.lat) {
                 let side = side(from, to, point);
                 on_border |=
                     side == 0.0 && from.lon.min(to.lon) <= point.lon && point.lon <= from.lon.max(to.lon);

@@ -116,6 +116,11 @@ pub(crate) struct Rect {
 }
 
 impl Rect {
+    #[inline]
+    pub fn spanning(a: Point, b: Point) -> Self {
+        Self { west: lesser(a.lon, b.lon), south: lesser(a.lat, b.lat), east: greater(a.lon, b.lon), north: greater(a.lat, b.lat) }
+    }
+
     pub const EMPTY: Self = Self { west: f64::MAX, south: f64::MAX, east: f64::MIN, north: f64::MIN };
 
     #[inline]
@@ -160,4 +165,15 @@ impl Rect {
 /// The degrees that can be moved along both axes at once without covering `metres`.
 pub(crate) fn degrees_within(metres: f64) -> f64 {
     metres / (LONGEST_DEGREE_M * 1.5)
+}
+
+/// Coordinates are never NaN, so these two can be single instructions, as `min` and `max` cannot.
+#[inline]
+pub(crate) fn lesser(a: f64, b: f64) -> f64 {
+    if a < b { a } else { b }
+}
+
+#[inline]
+pub(crate) fn greater(a: f64, b: f64) -> f64 {
+    if a > b { a } else { b }
 }

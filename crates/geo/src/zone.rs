@@ -1,8 +1,10 @@
 //! The area around a point in which no border runs, so that a vehicle there needs no geometry.
 
+use std::hint::select_unpredictable;
+
 use crate::{
     Point,
-    point::{Plane, Rect},
+    point::{Plane, Rect, greater},
 };
 
 /// About a millimetre: far above any rounding, far below any receiver's precision.
@@ -72,7 +74,7 @@ impl Clearing {
         if !self.zone.0.meets(rect) {
             return false;
         }
-        let near = self.gap(rect) * 4.0 <= (rect.east - rect.west).max(rect.north - rect.south);
+        let near = self.gap(rect) * 4.0 <= greater(rect.east - rect.west, rect.north - rect.south);
         if !near {
             self.cut_off(rect);
         }
@@ -81,7 +83,7 @@ impl Clearing {
 
     #[inline]
     pub fn avoid_edge(&mut self, from: Point, to: Point) {
-        let rect = Rect::of(&[from, to]);
+        let rect = Rect::spanning(from, to);
         if self.zone.0.meets(&rect) {
             // A long slanting edge may be far off while its box is near.
             let half_side = Plane::in_degrees(self.centre).nearest(from, to).1 * 0.7;
@@ -102,7 +104,7 @@ impl Clearing {
     #[inline]
     fn gap(&self, rect: &Rect) -> f64 {
         let [east, west, north, south] = self.gaps(rect);
-        east.max(west).max(north.max(south))
+        greater(greater(east, west), greater(north, south))
     }
 
     /// Moves the one side that costs least. `rect` must meet the zone and not hold the centre.
@@ -110,11 +112,9 @@ impl Clearing {
     fn cut_off(&mut self, rect: &Rect) {
         let [east, west, north, south] = self.gaps(rect);
         let zone = &mut self.zone.0;
-        match (east.max(west) > north.max(south), east > west, north > south) {
-            (true, true, _) => zone.east = rect.west,
-            (true, false, _) => zone.west = rect.east,
-            (false, _, true) => zone.north = rect.south,
-            (false, _, false) => zone.south = rect.north,
-        }
+        let along_lon = if east > west { (&mut zone.east, rect.west) } else { (&mut zone.west, rect.east) };
+        let along_lat = if north > south { (&mut zone.north, rect.south) } else { (&mut zone.south, rect.north) };
+        let (side, limit) = select_unpredictable(greater(east, west) > greater(north, south), along_lon, along_lat);
+        *side = limit;
     }
 }

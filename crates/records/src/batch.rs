@@ -1,4 +1,4 @@
-use std::ops::Range;
+use std::{ops::Range, sync::Mutex};
 
 use ebbway_geo::Point;
 use serde::{Deserialize, Serialize};
@@ -48,12 +48,44 @@ pub struct Batch {
     pub rejected: Vec<Rejection>,
     pub(crate) keys: String,
     #[serde(with = "serde_bytes")]
-    pub(crate) text: Vec<u8>,
+    pub text: Vec<u8>,
+}
+
+/// The buffers of dropped batches. Given back to the allocator, they would be unmapped and faulted in
+/// again, which costs a tenth of a run's time.
+static SPARES: Mutex<Vec<(Vec<Row>, String, Vec<u8>)>> = Mutex::new(Vec::new());
+const MAX_SPARES: usize = 4;
+
+impl Drop for Batch {
+    fn drop(&mut self) {
+        if self.text.capacity() > 0
+            && let Ok(mut spares) = SPARES.lock()
+            && spares.len() < MAX_SPARES
+        {
+            spares.push((std::mem::take(&mut self.rows), std::mem::take(&mut self.keys), std::mem::take(&mut self.text)));
+        }
+    }
 }
 
 impl Batch {
+    /// An empty batch, with the buffers of an earlier one if there are any.
+    pub fn recycled() -> Self {
+        let (mut rows, mut keys, mut text) = SPARES.lock().ok().and_then(|mut spares| spares.pop()).unwrap_or_default();
+        rows.clear();
+        keys.clear();
+        text.clear();
+        Self { rows, rejected: Vec::new(), keys, text }
+    }
+
+    /// A batch with no rows yet, for a [`Decoder`](crate::Decoder).
+    pub fn of_text(text: &[u8]) -> Self {
+        let mut batch = Self::recycled();
+        batch.text.extend_from_slice(text);
+        batch
+    }
+
     pub fn of_rejected(rejected: Vec<Rejection>) -> Self {
-        Self { rejected, ..Self::default() }
+        Self { rows: Vec::new(), rejected, keys: String::new(), text: Vec::new() }
     }
 
     #[inline]
@@ -69,6 +101,10 @@ impl Batch {
 
     pub fn bytes(&self) -> usize {
         size_of_val(&self.rows[..]) + self.keys.len() + self.text.len()
+    }
+
+    pub fn allocated_bytes(&self) -> usize {
+        self.rows.capacity() * size_of::<Row>() + self.keys.capacity() + self.text.capacity()
     }
 
     /// Appends a copy of a row of `other`.

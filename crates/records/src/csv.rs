@@ -104,43 +104,43 @@ pub(crate) fn split_record(
     }
 }
 
-/// The positions of separators, line ends and quotes, found 64 bytes at a time.
-struct Marks<'a> {
-    text: &'a [u8],
-    separator: u8,
-    block: usize,
-    bits: u64,
-}
-
-impl<'a> Marks<'a> {
-    #[inline]
-    fn from(text: &'a [u8], start: usize, separator: u8) -> Self {
-        let rest = text.get(start..).unwrap_or_default();
-        let mut padded = [0; 64];
-        let block = rest.first_chunk().unwrap_or_else(|| {
+/// Bit masks of the next 64 bytes: of separators, and of line ends and quotes. The text ends in line ends.
+#[inline(always)]
+fn marks(rest: &[u8], separator: u8) -> (u64, u64) {
+    let mut padded;
+    let block = match rest.first_chunk::<64>() {
+        Some(block) => block,
+        None => {
+            padded = [b'\n'; 64];
             padded[..rest.len()].copy_from_slice(rest);
             &padded
-        });
-        let bits = block.as_chunks::<16>().0.iter().rev().fold(0, |bits, &lane| {
-            let [a, b, c] =
-                [separator, b'\n', b'"'].map(|mark| u8x16::from_array(lane).simd_eq(u8x16::splat(mark)));
-            bits << 16 | u64::from((a | b | c).to_bitmask())
-        });
-        Self { text, separator, block: start, bits }
-    }
-
-    /// The next mark, or the end of the text.
-    #[inline]
-    fn next(&mut self) -> usize {
-        while self.bits == 0 {
-            if self.block + 64 >= self.text.len() {
-                return self.text.len();
-            }
-            *self = Self::from(self.text, self.block + 64, self.separator);
         }
-        let position = self.block + self.bits.trailing_zeros() as usize;
-        self.bits &= self.bits - 1;
-        position
+    };
+    block.as_chunks::<16>().0.iter().rev().fold((0, 0), |(separators, stops), &lane| {
+        let equal = |mark| u8x16::from_array(lane).simd_eq(u8x16::splat(mark));
+        let bits = |lanes: u8x16| u64::from(lanes.to_bitmask());
+        (separators << 16 | bits(equal(separator)), stops << 16 | bits(equal(b'\n') | equal(b'"')))
+    })
+}
+
+/// Notes where each cell of the line at the front of `text` ends. Returns the line's length if it has
+/// no quotes and as many cells as `ends`.
+#[inline(always)]
+fn split_plain(text: &[u8], separator: u8, ends: &mut [usize]) -> Option<usize> {
+    let (mut ends, mut block) = (ends.iter_mut(), 0);
+    loop {
+        let (mut separators, stops) = marks(&text[block..], separator);
+        separators &= stops ^ stops.wrapping_sub(1);
+        while separators != 0 {
+            *ends.next()? = block + separators.trailing_zeros() as usize;
+            separators &= separators - 1;
+        }
+        if stops != 0 {
+            let end = block + stops.trailing_zeros() as usize;
+            *ends.next()? = end;
+            return (ends.next().is_none() && text.get(end) != Some(&b'"')).then_some(end);
+        }
+        block += 64;
     }
 }
 
@@ -163,35 +163,28 @@ impl Dialect {
     /// Calls `record` with each record's cells, its span and the number of lines before it.
     #[inline]
     pub fn scan(&self, text: &[u8], mut record: impl FnMut(Result<&Cells, Refusal>, Range<usize>, u64)) {
-        let mut marks = Marks::from(text, 0, self.separator);
-        let (mut starts, mut cells) = (vec![0; self.header.len() + 1], Vec::new());
-        let (mut start, mut line) = (0, 0);
+        // The first entry stands for the end of a cell before the first.
+        let (mut ends, mut cells) = (vec![usize::MAX; self.header.len() + 1], Vec::new());
+        let wanted: Vec<_> = (0..FIELDS).filter_map(|field| Some((field, self.columns[field]?))).collect();
+        let (mut plain, mut start, mut line) = (Cells::default(), 0, 0);
         while start < text.len() {
-            starts[0] = start;
-            let mut count = 0;
-            let mut end = loop {
-                let mark = marks.next();
-                count += 1;
-                if let Some(next_start) = starts.get_mut(count) {
-                    *next_start = mark + 1;
+            let rest = &text[start..];
+            if let Some(len) = split_plain(rest, self.separator, &mut ends[1..]) {
+                for &(field, column) in &wanted {
+                    plain[field] = &rest[ends[column].wrapping_add(1)..ends[column + 1]];
                 }
-                if text.get(mark) != Some(&self.separator) {
-                    break mark;
-                }
-            };
-            if count == self.header.len() && text.get(end) != Some(&b'"') {
-                let cell = |column: usize| &text[starts[column]..starts[column + 1] - 1];
-                record(Ok(&self.columns.map(|column| column.map_or(&[][..], cell))), start..end, line);
+                record(Ok(&plain), start..start + len, line);
+                start += len;
             } else {
-                end = split_record(text, start, self.separator, true, &mut cells).unwrap_or(text.len());
+                let end = split_record(text, start, self.separator, true, &mut cells).unwrap_or(text.len());
                 match self.pick(text, &cells) {
                     Ok(picked) => record(Ok(&picked.each_ref().map(|cell| &**cell)), start..end, line),
                     Err(refusal) => record(Err(refusal), start..end, line),
                 }
                 line += memchr_iter(b'\n', &text[start..end]).count() as u64;
-                marks = Marks::from(text, end + 1, self.separator);
+                start = end;
             }
-            (start, line) = (end + 1, line + 1);
+            (start, line) = (start + 1, line + 1);
         }
     }
 

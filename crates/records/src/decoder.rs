@@ -76,11 +76,11 @@ impl Decoder {
         Self { schema, layout, input, input_name }
     }
 
-    /// Decodes whole records, which start on line `first_line` and span `lines` lines.
-    pub fn decode(&mut self, text: Vec<u8>, first_line: u64, lines: usize) -> Batch {
-        let (mut rows, mut rejected, mut keys) =
-            (Vec::with_capacity(lines), Vec::new(), Vec::with_capacity(lines * 16));
-        self.layout.scan(&text, |cells, span, line| {
+    /// Decodes the text of a batch that has no rows yet: whole records, from line `first_line` on.
+    pub fn decode(&mut self, mut batch: Batch, first_line: u64) -> Batch {
+        let mut keys = std::mem::take(&mut batch.keys).into_bytes();
+        let Batch { rows, rejected, text, .. } = &mut batch;
+        self.layout.scan(text, |cells, span, line| {
             let line = first_line + line;
             match cells.and_then(|cells| self.schema.row(cells, &mut keys)) {
                 Ok(row) => rows.push(Row {
@@ -95,8 +95,8 @@ impl Decoder {
                 }
             }
         });
-        let keys = String::from_utf8(keys).expect("each key was checked to be UTF-8");
-        Batch { rows, rejected, keys, text }
+        batch.keys = String::from_utf8(keys).expect("each key was checked to be UTF-8");
+        batch
     }
 
     /// The batch of a line that is longer than [`MAX_LINE_BYTES`], given its start.

@@ -96,7 +96,7 @@ impl Schema {
     pub(crate) fn row(&mut self, cells: &Cells, keys: &mut Vec<u8>) -> Result<Row, Refusal> {
         let (time, clock_claim, time_corrected) = self.times(cells)?;
         let point = self.position(cells)?;
-        let speed_kmh = match number::parse(cell(cells, Field::Speed)) {
+        let speed_kmh = match number::parse(cells[Field::Speed as usize]) {
             Some(speed)
                 if speed < 0.0 || self.clean && speed * self.speed_unit_kmh > MAX_REPORTED_SPEED_KMH =>
             {
@@ -124,11 +124,9 @@ impl Schema {
     }
 
     /// A record's time, the same capped by its receive time, and whether it was corrected.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn times(&mut self, cells: &Cells) -> Result<(Timestamp, Timestamp, bool), Refusal> {
-        let stated = self
-            .time
-            .parse(cell(cells, Field::Time))
+        let stated = self.time.parse(cells[Field::Time as usize])
             .map_err(|error| self.refuse(Fault::BadTime, cells, Field::Time, &error))?;
         let (mut time, mut received) = (stated, Timestamp::MAX);
         if !cells[Field::Received as usize].is_empty() && !number::is_missing(cell(cells, Field::Received)) {
@@ -165,12 +163,7 @@ impl Schema {
         let point =
             Point::new(self.degrees(cells, Field::Lon, 180.0)?, self.degrees(cells, Field::Lat, 90.0)?);
         if self.clean {
-            let valid = cell(cells, Field::Valid);
-            if !valid.is_empty()
-                && ["0", "f", "false", "n", "no", "v"]
-                    .iter()
-                    .any(|no| valid.eq_ignore_ascii_case(no.as_bytes()))
-            {
+            if !cells[Field::Valid as usize].is_empty() && says_no(cell(cells, Field::Valid)) {
                 return Err(self.refuse(
                     Fault::NoFix,
                     cells,
@@ -188,9 +181,9 @@ impl Schema {
         Ok(self.map.unproject(point))
     }
 
-    #[inline]
+    #[inline(always)]
     fn degrees(&self, cells: &Cells, field: Field, most: f64) -> Result<f64, Refusal> {
-        match number::parse(cell(cells, field)) {
+        match number::parse(cells[field as usize]) {
             Some(degrees) if degrees.abs() <= most => Ok(degrees),
             Some(_) => Err(self.refuse(
                 Fault::BadNumber,
@@ -209,7 +202,7 @@ impl Schema {
     fn push_key(&self, cells: &Cells, keys: &mut Vec<u8>) -> Result<KeyHash, Refusal> {
         let mut key = cell(cells, Field::Key);
         let canonical;
-        if !key.iter().all(|byte| (b' '..=b'~').contains(byte)) {
+        if !key.is_ascii() || key.first() < Some(&b' ') || key.last() < Some(&b' ') {
             let not_text = |_| {
                 self.refuse(Fault::BadKey, cells, Field::Key, &"is not UTF-8: set the source's `encoding`")
             };
@@ -243,4 +236,8 @@ impl Schema {
 #[inline]
 fn cell<'a>(cells: &Cells<'a>, field: Field) -> &'a [u8] {
     cells[field as usize].trim_ascii()
+}
+
+fn says_no(cell: &[u8]) -> bool {
+    ["0", "f", "false", "n", "no", "v"].iter().any(|no| cell.eq_ignore_ascii_case(no.as_bytes()))
 }

@@ -11,28 +11,60 @@ pub(crate) fn take_digits(mut text: &[u8], mut value: u64) -> (u64, &[u8]) {
     (value, text)
 }
 
-/// A finite number, with a decimal point or a decimal comma.
-#[inline]
+/// A finite number, with a decimal point or a decimal comma, and perhaps padded.
+#[inline(always)]
 pub(crate) fn parse(text: &[u8]) -> Option<f64> {
-    let unsigned = text.strip_prefix(b"-").unwrap_or(text);
-    let (whole, after_whole) = take_digits(unsigned, 0);
-    let (digits, decimals) = match after_whole {
-        [] => (whole, 0),
-        [b'.' | b',', fraction @ ..] => match take_digits(fraction, whole) {
-            (digits, []) => (digits, fraction.len()),
-            _ => return parse_unusual(text),
-        },
-        _ => return parse_unusual(text),
-    };
-    // Up to 15 digits and their power of ten are exact as floats, so their quotient is rounded correctly.
-    if !(1..=15).contains(&(unsigned.len() - after_whole.len() + decimals)) {
-        return parse_unusual(text);
-    }
-    let value = digits as i64 as f64 / POWERS_OF_TEN[decimals];
-    Some(if unsigned.len() < text.len() { -value } else { value })
+    parse_plain(text).or_else(|| parse_padded(text))
 }
 
 #[inline(never)]
+fn parse_padded(text: &[u8]) -> Option<f64> {
+    parse_plain(text.trim_ascii()).or_else(|| parse_unusual(text))
+}
+
+/// Up to 15 digits and their power of ten are exact as floats, so their quotient is rounded correctly.
+#[inline(always)]
+fn parse_plain(text: &[u8]) -> Option<f64> {
+    let unsigned = text.strip_prefix(b"-").unwrap_or(text);
+    if !(1..=15).contains(&unsigned.len()) {
+        return None;
+    }
+    let (digits, decimals) = digits_at_once(unsigned).or_else(|| digits_one_by_one(unsigned))?;
+    let value = digits as i64 as f64 / POWERS_OF_TEN[decimals % 16];
+    Some(if unsigned.len() < text.len() { -value } else { value })
+}
+
+/// All digits as one number, and how many of them are decimals.
+#[inline(always)]
+fn digits_one_by_one(text: &[u8]) -> Option<(u64, usize)> {
+    match take_digits(text, 0) {
+        (whole, []) => Some((whole, 0)),
+        (whole, [b'.' | b',', fraction @ ..]) if text.len() > 1 => match take_digits(fraction, whole) {
+            (digits, []) => Some((digits, fraction.len())),
+            _ => None,
+        },
+        _ => None,
+    }
+}
+
+/// The same for a number whose point is among its last eight bytes, as in coordinates. Those bytes are
+/// worked on as the lanes of one word, in which the first is the lowest.
+#[inline(always)]
+fn digits_at_once(text: &[u8]) -> Option<(u64, usize)> {
+    const EACH_LANE: u64 = u64::MAX / 255;
+    let (head, &tail) = text.split_last_chunk()?;
+    let lanes = u64::from_le_bytes(tail) ^ (EACH_LANE * u64::from(b'0'));
+    let not_digits = (lanes | lanes.wrapping_add(EACH_LANE * 6)) & (EACH_LANE * 0xf0);
+    let point = not_digits.trailing_zeros() as usize / 8;
+    let (true, (high, [])) = (matches!(tail.get(point)?, b'.' | b','), take_digits(head, 0)) else { return None };
+    let (before, after) = (!(u64::MAX << (8 * point)), u64::MAX << 8 << (8 * point));
+    let digits = (lanes & before) << 8 | lanes & after;
+    let pairs = digits.wrapping_mul(10).wrapping_add(digits >> 8) & 0x00ff_00ff_00ff_00ff;
+    let fours = pairs.wrapping_mul(100).wrapping_add(pairs >> 16) & 0x0000_ffff_0000_ffff;
+    let low = fours.wrapping_mul(10_000).wrapping_add(fours >> 32) & 0xffff_ffff;
+    (not_digits & after == 0).then_some((high * 10_000_000 + low, 7 - point))
+}
+
 fn parse_unusual(text: &[u8]) -> Option<f64> {
     let text = str::from_utf8(text).ok()?.trim();
     let number = text.parse().or_else(|_| text.replace(',', ".").replace('\u{2212}', "-").parse());
@@ -54,7 +86,7 @@ mod tests {
         #![proptest_config(ProptestConfig { cases: 20_000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
 
         #[test]
-        fn agrees_with_the_standard_parser(text in "[-+]?[0-9]{0,12}[.,]?[0-9]{0,14}(e-?[0-9]{1,3})?[.x]?") {
+        fn agrees_with_the_standard_parser(text in "[-+]?[0-9]{0,9}[.,]?[0-9]{0,9}(|||||[:/é.x][0-9]?|e-?[0-9]{1,3})") {
             let expected = text.replace(',', ".").parse().ok().filter(|number: &f64| number.is_finite());
             prop_assert_eq!(super::parse(text.as_bytes()), expected);
         }

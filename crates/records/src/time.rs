@@ -59,6 +59,7 @@ impl TimeParser {
 
     #[inline]
     pub fn parse(&mut self, text: &[u8]) -> Result<Timestamp, TimeError> {
+        let text = text.trim_ascii();
         let Some((before_seconds, seconds_us, after_seconds)) = split_at_seconds(text) else {
             return epoch(text).map_or_else(|| self.parse_spelled(text), Ok);
         };
@@ -68,6 +69,11 @@ impl TimeParser {
         {
             return Ok(Timestamp(minute.start.0 + seconds_us));
         }
+        self.parse_and_remember(text, before_seconds, seconds_us, after_seconds)
+    }
+
+    #[inline(never)]
+    fn parse_and_remember(&mut self, text: &[u8], before_seconds: &[u8; MINUTE_LEN], seconds_us: i64, after_seconds: &[u8]) -> Result<Timestamp, TimeError> {
         let time = self.parse_spelled(text)?;
         let mut reused = self.minute.take().map(|minute| minute.after_seconds).unwrap_or_default();
         after_seconds.clone_into(&mut reused);

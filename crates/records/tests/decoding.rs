@@ -18,7 +18,7 @@ fn decode(changes: Value, text: &str) -> Result<Batch, HeaderError> {
     let schema = schema(changes);
     let (layout, start) = Layout::detect(&schema, text.as_bytes(), true)?.unwrap();
     let first_line = text[..start].matches('\n').count() as u64 + 1;
-    Ok(Decoder::new(schema, layout, 0, "test".into()).decode(text[start..].into(), first_line, 0))
+    Ok(Decoder::new(schema, layout, 0, "test".into()).decode(Batch::of_text(&text.as_bytes()[start..]), first_line))
 }
 
 fn fixes(batch: &Batch) -> Vec<(String, Fix)> {
@@ -82,7 +82,7 @@ fn json_fields_may_be_nested_quoted_or_in_another_case() {
 
         {"id": "007", "time": "2025-10-19T11:00:10+02:00", "gps.lat": 31.25, "gps.lon": -121.5, "speed": null}"#;
     assert_reads_as_clean(changes.clone(), text);
-    let bad = decode(changes, "[1]\n{\"id\": 1\n{\"id\": [1]}\n{\"id\": 1}").unwrap().rejected;
+    let bad = decode(changes, "[1]\n{\"id\": 1\n{\"id\": [1]}\n{\"id\": 1}").unwrap().rejected.clone();
     assert_eq!(bad.iter().map(|bad| bad.line).collect::<Vec<_>>(), [1, 2, 3, 4]);
 }
 
@@ -163,10 +163,10 @@ proptest! {
         let (layout, _) = Layout::detect(&schema(json!({})), CLEAN.as_bytes(), true).unwrap().unwrap();
         let (head, tail) = text.split_at(layout.complete_len(&text.as_bytes()[..cut.index(text.len() + 1)]));
         let mut decoder = Decoder::new(schema(json!({})), layout, 0, "test".into());
-        let whole = decoder.decode(text.clone().into(), 1, 0);
-        let parts = [decoder.decode(head.into(), 1, 0), decoder.decode(tail.into(), 1 + head.matches('\n').count() as u64, 0)];
+        let whole = decoder.decode(Batch::of_text(text.as_bytes()), 1);
+        let parts = [decoder.decode(Batch::of_text(head.as_bytes()), 1), decoder.decode(Batch::of_text(tail.as_bytes()), 1 + head.matches('\n').count() as u64)];
         prop_assert_eq!(parts.iter().flat_map(fixes).collect::<Vec<_>>(), fixes(&whole));
-        prop_assert_eq!(parts.into_iter().flat_map(|part| part.rejected).collect::<Vec<_>>(), whole.rejected);
+        prop_assert_eq!(parts.iter().flat_map(|part| part.rejected.clone()).collect::<Vec<_>>(), whole.rejected.clone());
     }
 
     #[test]

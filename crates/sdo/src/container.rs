@@ -7,7 +7,7 @@
 //! The store only changes at a checkpoint, so it is never ahead of the header written with it. After
 //! any error, or a cancelled checkpoint, drop the container, open it again and replay from its header.
 //!
-//! A stored object is a postcard-encoded `Envelope` followed by the bytes of [`Lifecycle::save`].
+//! A stored object is a version byte, a postcard-encoded `Envelope`, and the bytes of [`Lifecycle::save`].
 
 use std::sync::Arc;
 
@@ -112,7 +112,6 @@ const FORMAT_VERSION: u8 = 1;
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
 struct Envelope {
-    version: u8,
     /// Stored, so that a miss reports its true gap.
     last_access_us: Option<i64>,
     timer_us: Option<i64>,
@@ -261,6 +260,17 @@ impl<L: Lifecycle> Container<L> {
         self.ready.find(key)
     }
 
+    /// Finds a batch's keys, faster than one by one, and shows `found` each with its object if it is ready.
+    #[inline]
+    pub fn find_all<'a>(&self, keys: impl Iterator<Item = &'a str>, mut found: impl FnMut(&str, Option<&L::Object>)) -> Vec<(&'a str, Option<Handle>)> {
+        let mut handles: Vec<_> = keys.map(|key| (key, self.ready.guess(key))).collect();
+        for (key, handle) in &mut handles {
+            *handle = handle.and_then(|guess| self.ready.confirm(guess, key));
+            found(key, handle.map(|handle| &self.ready.get(handle).object));
+        }
+        handles
+    }
+
     /// Whether `key` can be acquired with no fetch. Once it can, it can until the next checkpoint.
     pub fn is_at_hand(&self, key: &str) -> bool {
         self.find(key).is_some()
@@ -297,7 +307,7 @@ impl<L: Lifecycle> Container<L> {
                 self.decode(key, &bytes).map_err(|source| Error::Activate { key: key.into(), source })?
             }
             None => (
-                Envelope { version: FORMAT_VERSION, last_access_us: None, timer_us: None },
+                Envelope { last_access_us: None, timer_us: None },
                 self.lifecycle.create(key),
             ),
         };
@@ -307,10 +317,9 @@ impl<L: Lifecycle> Container<L> {
     }
 
     fn decode(&mut self, key: &str, bytes: &[u8]) -> Result<(Envelope, L::Object), Cause> {
-        if let Some(version) = bytes.first().filter(|&&version| version != FORMAT_VERSION) {
-            return Err(
-                format!("it has format {version}, and this version reads format {FORMAT_VERSION}").into()
-            );
+        let (version, bytes) = postcard::take_from_bytes::<u8>(bytes)?;
+        if version != FORMAT_VERSION {
+            return Err(format!("it has format {version}, and this version reads format {FORMAT_VERSION}").into());
         }
         let (envelope, rest) = postcard::take_from_bytes(bytes)?;
         Ok((envelope, self.lifecycle.activate(key, rest)?))
@@ -356,6 +365,12 @@ impl<L: Lifecycle> Container<L> {
     /// Ends the use of an object. One that was activated and not touched leaves memory again.
     #[inline]
     pub fn release(&mut self, handle: Handle) -> Result<(), Error> {
+        // The peak is within the cap, so staying under the one is staying under the other.
+        let is_settled = self.ready.get(handle).touched_at_us.is_some() && self.ready.len() <= self.stats.resident_peak;
+        if is_settled && self.limits.max_bytes.is_none() { Ok(()) } else { self.enforce_caps(handle) }
+    }
+
+    fn enforce_caps(&mut self, handle: Handle) -> Result<(), Error> {
         let (_, entry) = self.ready.get_mut(handle);
         if entry.touched_at_us.is_none() {
             self.stats.side_loads += 1;
@@ -387,6 +402,10 @@ impl<L: Lifecycle> Container<L> {
     /// Sets the time, and passivates what has been idle for too long. A step back ages nothing.
     #[inline]
     pub fn advance(&mut self, now_us: i64) -> Result<(), Error> {
+        if self.now_us == Some(now_us) { Ok(()) } else { self.expire(now_us) }
+    }
+
+    fn expire(&mut self, now_us: i64) -> Result<(), Error> {
         let step_us = now_us.saturating_sub(self.now_us.replace(now_us).unwrap_or(now_us));
         self.age_us = self.age_us.saturating_add(step_us.max(0));
         while let Some(oldest) = self.ready.oldest()
@@ -487,7 +506,7 @@ fn encode<L: Lifecycle>(
     scratch: &mut Vec<u8>,
 ) -> Result<Vec<u8>, Error> {
     scratch.clear();
-    postcard::to_io(&entry.envelope, &mut *scratch)
+    postcard::to_io(&(FORMAT_VERSION, entry.envelope), &mut *scratch)
         .map_err(Cause::from)
         .and_then(|bytes| lifecycle.save(&entry.object, bytes))
         .map_err(|source| Error::Save { key: key.clone(), source })?;

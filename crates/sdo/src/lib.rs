@@ -49,7 +49,7 @@ mod tuner;
 pub use container::{Container, Error, Lifecycle, Limits, Presence, Stats};
 pub use gaps::GapHistogram;
 pub use memory::MemoryStore;
-pub use ready::Handle;
+pub use ready::{Handle, prefetch};
 pub use store::{Checkpoint, Claim, Lease, ShardRecord, Store, StoreError, Timer};
 pub use tuner::Tuner;
 

@@ -7,6 +7,14 @@ use hashbrown::HashTable;
 
 use crate::Key;
 
+/// Asks the processor to start loading both ends of `value`, so that a batch's cache misses overlap.
+#[inline]
+pub fn prefetch<T>(value: &T) {
+    for index in [0, 1] {
+        prefetch_index::prefetch_index(std::slice::from_ref(value), index);
+    }
+}
+
 /// Names a ready object without its key, until the object leaves memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Handle {
@@ -64,6 +72,21 @@ impl<T> Ready<T> {
         Some(self.handle(*slot))
     }
 
+    /// Starts loading the slot that `key` most likely has, without waiting to compare keys.
+    #[inline]
+    pub fn guess(&self, key: &str) -> Option<Handle> {
+        let slot = *self.index.iter_hash(self.hasher.hash_one(key)).next()?;
+        prefetch(&self.slots[slot as usize]);
+        prefetch(&self.links[slot as usize]);
+        // Reading the generation would wait for it. `confirm` does.
+        Some(Handle { slot, generation: 0 })
+    }
+
+    #[inline]
+    pub fn confirm(&self, guess: Handle, key: &str) -> Option<Handle> {
+        if occupied(&self.slots, guess.slot).0 == key { Some(self.handle(guess.slot)) } else { self.find(key) }
+    }
+
     #[inline]
     pub fn oldest(&self) -> Option<Handle> {
         let slot = self.links[ENDS as usize].newer;
@@ -77,7 +100,7 @@ impl<T> Ready<T> {
 
     #[inline]
     pub fn get_mut(&mut self, handle: Handle) -> (&Key, &mut T) {
-        assert!(self.is_live(handle), "the object of this handle has left memory");
+        debug_assert!(self.is_live(handle), "the object of this handle has left memory");
         let (key, value) =
             self.slots[handle.slot as usize].as_mut().expect("live handles name occupied slots");
         (key, value)

@@ -12,7 +12,7 @@ use futures::{executor::block_on, future::try_join_all};
 use super::lane::{Job, Lane, Reply};
 
 /// More than one, so that a thread that is done need not wait for the others.
-pub const MAX_JOBS_UNDER_WAY: usize = 3;
+pub const MAX_JOBS_UNDER_WAY: usize = 2;
 
 struct Member {
     jobs: Sender<Arc<Job>>,

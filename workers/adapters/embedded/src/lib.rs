@@ -27,7 +27,7 @@ use redb::{
 
 const FORMAT_VERSION: u64 = 1;
 /// The operating system caches the file too, so this only needs to hold the upper levels of the trees.
-const CACHE_BYTES: usize = 2 << 20;
+const CACHE_BYTES: usize = 1 << 20;
 const FORMAT: TableDefinition<&str, u64> = TableDefinition::new("format");
 const SHARDS: TableDefinition<&str, &[u8]> = TableDefinition::new("shards");
 

@@ -33,15 +33,15 @@ impl Decoding {
 
     pub fn batches(self, threads: usize) -> Batches {
         Box::new(self.map(threads, |decoder, piece| match piece.is_too_long {
-            true => decoder.reject_long_line(&piece.text, piece.first_line),
-            false => decoder.decode(piece.text, piece.first_line, piece.lines),
+            true => decoder.reject_long_line(&piece.batch.text, piece.first_line),
+            false => decoder.decode(piece.batch, piece.first_line),
         }))
     }
 
     pub fn check_sorted(self, threads: usize) -> Result<bool, Error> {
         let spans = self.map(threads, |decoder, piece| {
             let (mut first, mut last, mut is_sorted) = (Timestamp::MAX, Timestamp::MIN, true);
-            decoder.times(&piece.text, |time| {
+            decoder.times(&piece.batch.text, |time| {
                 (first, last, is_sorted) = (first.min(time), time, is_sorted && last <= time)
             });
             is_sorted.then_some((first, last))

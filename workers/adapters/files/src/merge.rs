@@ -48,8 +48,7 @@ impl Iterator for Merge {
 
     /// Returns what it has whenever a stream runs dry, as a live one may stay so for long.
     fn next(&mut self) -> Option<Self::Item> {
-        let mut merged = Batch::default();
-        while let Some(index) = self.drained.pop() {
+                while let Some(index) = self.drained.pop() {
             let stream = &mut self.streams[index];
             match stream.batches.next() {
                 None => continue,
@@ -64,6 +63,7 @@ impl Iterator for Merge {
                 return Some(Ok(Batch::of_rejected(std::mem::take(&mut stream.batch.rejected))));
             }
         }
+        let mut merged = Batch::recycled();
         while self.drained.is_empty()
             && merged.bytes() < BATCH_BYTES
             && let Some(mut earliest) = self.heads.peek_mut()

@@ -2,17 +2,17 @@
 
 use std::io::{self, Read};
 
-use ebbway_records::{HeaderError, Layout, MAX_LINE_BYTES, Schema};
+use ebbway_records::{Batch, HeaderError, Layout, MAX_LINE_BYTES, Schema};
 use memchr::{memchr, memchr_iter};
 
 /// Large enough to make handing over cheap, small enough to stay in a core's cache.
 const PIECE_BYTES: usize = 256 << 10;
 
 pub(crate) struct Piece {
-    pub text: Vec<u8>,
+    /// Has text, and no rows yet.
+    pub batch: Batch,
     pub first_line: u64,
-    pub lines: usize,
-    /// `text` is only the start of one line.
+    /// The text is only the start of one line.
     pub is_too_long: bool,
 }
 
@@ -20,7 +20,8 @@ pub(crate) struct Pieces {
     reader: Box<dyn Read + Send>,
     /// A file is read until the buffer is full. From a pipe, what has come is passed on at once.
     is_file: bool,
-    buffer: Vec<u8>,
+    /// Holds the text that has not been handed over.
+    buffer: Batch,
     at_end: bool,
     /// A failure waits until the records before it have been handed over.
     failure: Option<io::Error>,
@@ -33,7 +34,7 @@ impl Pieces {
         Self {
             reader,
             is_file,
-            buffer: Vec::new(),
+            buffer: Batch::recycled(),
             at_end: false,
             failure: None,
             next_line: 1,
@@ -45,7 +46,7 @@ impl Pieces {
     pub fn layout(&mut self, schema: &Schema) -> io::Result<Result<Layout, HeaderError>> {
         loop {
             self.fill()?;
-            match Layout::detect(schema, &self.buffer, self.at_end || self.buffer.len() >= MAX_LINE_BYTES) {
+            match Layout::detect(schema, &self.buffer.text, self.at_end || self.buffer.text.len() >= MAX_LINE_BYTES) {
                 Ok(None) => {}
                 Ok(Some((layout, start))) => {
                     self.take(start);
@@ -59,15 +60,15 @@ impl Pieces {
     pub fn next(&mut self, layout: &Layout) -> io::Result<Option<Piece>> {
         loop {
             if self.is_skipping_a_line {
-                let end = memchr(b'\n', &self.buffer);
-                self.take(end.map_or(self.buffer.len(), |end| end + 1));
+                let end = memchr(b'\n', &self.buffer.text);
+                self.take(end.map_or(self.buffer.text.len(), |end| end + 1));
                 self.is_skipping_a_line = end.is_none();
             }
-            match if self.at_end { self.buffer.len() } else { layout.complete_len(&self.buffer) } {
+            match if self.at_end { self.buffer.text.len() } else { layout.complete_len(&self.buffer.text) } {
                 0 if self.at_end => return Ok(None),
-                0 if self.buffer.len() >= MAX_LINE_BYTES => {
+                0 if self.buffer.text.len() >= MAX_LINE_BYTES => {
                     self.is_skipping_a_line = true;
-                    let line = memchr(b'\n', &self.buffer).unwrap_or(self.buffer.len());
+                    let line = memchr(b'\n', &self.buffer.text).unwrap_or(self.buffer.text.len());
                     return Ok(Some(Piece { is_too_long: true, ..self.take(line) }));
                 }
                 0 => self.fill()?,
@@ -77,34 +78,32 @@ impl Pieces {
     }
 
     fn take(&mut self, len: usize) -> Piece {
-        let rest = self.buffer.split_off(len);
-        let text = std::mem::replace(&mut self.buffer, rest);
-        let (first_line, lines) = (self.next_line, memchr_iter(b'\n', &text).count());
-        self.next_line += lines as u64;
-        Piece { text, first_line, lines, is_too_long: false }
+        let rest = Batch::of_text(&self.buffer.text[len..]);
+        let mut batch = std::mem::replace(&mut self.buffer, rest);
+        batch.text.truncate(len);
+        let first_line = self.next_line;
+        self.next_line += memchr_iter(b'\n', &batch.text).count() as u64;
+        Piece { batch, first_line, is_too_long: false }
     }
 
     fn fill(&mut self) -> io::Result<()> {
         if let Some(failure) = self.failure.take() {
             return Err(failure);
         }
-        let kept = self.buffer.len();
+        let kept = self.buffer.text.len();
         let size = if kept < PIECE_BYTES / 2 { PIECE_BYTES } else { MAX_LINE_BYTES };
-        self.buffer.resize(size, 0);
+        self.buffer.text.resize(size, 0);
         let mut filled = kept;
         while filled < size && (self.is_file || filled == kept) && !self.at_end && self.failure.is_none() {
-            match self.reader.read(&mut self.buffer[filled..]) {
+            match self.reader.read(&mut self.buffer.text[filled..]) {
                 Ok(0) => self.at_end = true,
                 Ok(bytes) => filled += bytes,
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
                 Err(error) => self.failure = Some(error),
             }
         }
-        self.buffer.truncate(filled);
-        if filled < size / 2 {
-            self.buffer.shrink_to_fit();
-        }
-        end_lines_with_newline(&mut self.buffer[kept.saturating_sub(1)..]);
+        self.buffer.text.truncate(filled);
+        end_lines_with_newline(&mut self.buffer.text[kept.saturating_sub(1)..]);
         Ok(())
     }
 }

@@ -38,7 +38,7 @@ impl Sorter {
             return Ok(());
         }
         self.rows += batch.rows.len() as u64;
-        self.buffered_bytes += batch.bytes();
+        self.buffered_bytes += batch.allocated_bytes();
         self.buffer.push(batch);
         if self.buffered_bytes > self.buffer_limit {
             let mut run = (0, spill(self.sorted_buffer())?);
@@ -74,7 +74,7 @@ impl Sorter {
         order.sort_by_key(|&(time, ..)| time);
         let mut order = order.into_iter();
         Box::new(std::iter::from_fn(move || {
-            let mut frame = Batch::default();
+            let mut frame = Batch::recycled();
             while frame.bytes() < FRAME_BYTES
                 && let Some((_, batch, row)) = order.next()
             {
@@ -136,7 +136,7 @@ mod tests {
                 let start = expected.len();
                 expected.extend(piece.iter().zip(start..).map(|(second, id)| (*second, format!("{id},{},1,2", 1_700_000_000 + second))));
                 let text: String = expected[start..].iter().map(|(_, line)| format!("{line}\n")).collect();
-                sorter.push(decoder.decode(text.into(), 1, 0)).unwrap();
+                sorter.push(decoder.decode(Batch::of_text(text.as_bytes()), 1)).unwrap();
             }
             expected.sort_by_key(|(second, _)| *second);
             let batches: Vec<Batch> = sorter.finish().unwrap().map(Result::unwrap).collect();
