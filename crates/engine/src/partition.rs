@@ -5,7 +5,9 @@
 use std::{cmp::Ordering, sync::Arc};
 
 use ebbway_records::{Batch, Fault, Fix, Rejection, Row, Timestamp};
-use ebbway_sdo::{Cause, Container, GapHistogram, Handle, Key, Lifecycle, Limits, Stats, Store, Timer, prefetch};
+use ebbway_sdo::{
+    Cause, Container, GapHistogram, Handle, Key, Lifecycle, Limits, Stats, Store, Timer, prefetch,
+};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -16,6 +18,7 @@ use crate::{
 };
 
 const FORMAT_VERSION: u8 = 1;
+const PREFETCH_DISTANCE: usize = 2;
 const TIMERS_PER_CLOSE: usize = 1024;
 
 #[derive(Debug, thiserror::Error)]
@@ -163,14 +166,18 @@ impl Partition {
         let mut missing = Vec::new();
         let rows = feed.rows.iter().map(|&index| &feed.batch.rows[index as usize]);
         rows.clone().for_each(prefetch);
-        let keys = self.vehicles.find_all(rows.map(|row| feed.batch.key(row)), |key, vehicle| match vehicle {
-            Some(vehicle) => vehicle.prefetch(&self.pipeline),
-            None => missing.push(key.into()),
-        });
+        let keys =
+            self.vehicles.find_all(rows.map(|row| feed.batch.key(row)), |key, vehicle| match vehicle {
+                Some(vehicle) => vehicle.prefetch(&self.pipeline),
+                None => missing.push(key.into()),
+            });
         self.fetch(missing).await?;
 
         self.advance(start)?;
-        for (&index, (key, hint)) in feed.rows.iter().zip(keys) {
+        for (position, (&index, (key, hint))) in feed.rows.iter().zip(keys).enumerate() {
+            if let Some(&ahead) = feed.rows.get(position + PREFETCH_DISTANCE) {
+                prefetch(&feed.batch.rows[ahead as usize]);
+            }
             let now = feed.clock[(index - feed.first) as usize];
             if self.vehicles.may_be_due(now.0) {
                 self.fire_timers(feed, now, end, output).await?;
@@ -229,10 +236,7 @@ impl Partition {
     }
 
     #[inline]
-    fn on_row(
-        &mut self,
-        feed: &Feed,
-        row: &Row, key: &str, handle: Handle, output: &mut Output) {
+    fn on_row(&mut self, feed: &Feed, row: &Row, key: &str, handle: Handle, output: &mut Output) {
         let fix = row.fix();
         let rejection = |fault, reason| {
             Rejection::new(

@@ -55,7 +55,8 @@ impl Geofence {
     #[inline(never)]
     fn leave_safe_zone(&self, visits: &mut Visits, step: &Step, context: &mut Context) {
         let (place, projected) = (step.fix.point, self.map.project(step.fix.point));
-        let zone = self.fences.sets(context).map(|set| set.safe_zone(projected)).reduce(SafeZone::intersection);
+        let zone =
+            self.fences.sets(context).map(|set| set.safe_zone(projected)).reduce(SafeZone::intersection);
         let zone = zone.map(|zone| (self.map.unproject_zone(zone, projected, place), self.map.shifts(place)));
         let was_safe = std::mem::replace(&mut visits.safe, zone).is_some();
         // If the last fix is in the new zone too, no border lies between the two.

@@ -118,7 +118,12 @@ pub(crate) struct Rect {
 impl Rect {
     #[inline]
     pub fn spanning(a: Point, b: Point) -> Self {
-        Self { west: lesser(a.lon, b.lon), south: lesser(a.lat, b.lat), east: greater(a.lon, b.lon), north: greater(a.lat, b.lat) }
+        Self {
+            west: lesser(a.lon, b.lon),
+            south: lesser(a.lat, b.lat),
+            east: greater(a.lon, b.lon),
+            north: greater(a.lat, b.lat),
+        }
     }
 
     pub const EMPTY: Self = Self { west: f64::MAX, south: f64::MAX, east: f64::MIN, north: f64::MIN };

@@ -113,8 +113,10 @@ impl Clearing {
         let [east, west, north, south] = self.gaps(rect);
         let zone = &mut self.zone.0;
         let along_lon = if east > west { (&mut zone.east, rect.west) } else { (&mut zone.west, rect.east) };
-        let along_lat = if north > south { (&mut zone.north, rect.south) } else { (&mut zone.south, rect.north) };
-        let (side, limit) = select_unpredictable(greater(east, west) > greater(north, south), along_lon, along_lat);
+        let along_lat =
+            if north > south { (&mut zone.north, rect.south) } else { (&mut zone.south, rect.north) };
+        let (side, limit) =
+            select_unpredictable(greater(east, west) > greater(north, south), along_lon, along_lat);
         *side = limit;
     }
 }

@@ -53,7 +53,8 @@ pub struct Batch {
 
 /// The buffers of dropped batches. Given back to the allocator, they would be unmapped and faulted in
 /// again, which costs a tenth of a run's time.
-static SPARES: Mutex<Vec<(Vec<Row>, String, Vec<u8>)>> = Mutex::new(Vec::new());
+static SPARES: Mutex<Vec<Buffers>> = Mutex::new(Vec::new());
+type Buffers = (Vec<Row>, String, Vec<u8>);
 const MAX_SPARES: usize = 4;
 
 impl Drop for Batch {
@@ -62,7 +63,11 @@ impl Drop for Batch {
             && let Ok(mut spares) = SPARES.lock()
             && spares.len() < MAX_SPARES
         {
-            spares.push((std::mem::take(&mut self.rows), std::mem::take(&mut self.keys), std::mem::take(&mut self.text)));
+            spares.push((
+                std::mem::take(&mut self.rows),
+                std::mem::take(&mut self.keys),
+                std::mem::take(&mut self.text),
+            ));
         }
     }
 }
@@ -70,7 +75,8 @@ impl Drop for Batch {
 impl Batch {
     /// An empty batch, with the buffers of an earlier one if there are any.
     pub fn recycled() -> Self {
-        let (mut rows, mut keys, mut text) = SPARES.lock().ok().and_then(|mut spares| spares.pop()).unwrap_or_default();
+        let (mut rows, mut keys, mut text) =
+            SPARES.lock().ok().and_then(|mut spares| spares.pop()).unwrap_or_default();
         rows.clear();
         keys.clear();
         text.clear();

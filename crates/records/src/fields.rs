@@ -126,7 +126,9 @@ impl Schema {
     /// A record's time, the same capped by its receive time, and whether it was corrected.
     #[inline(always)]
     pub(crate) fn times(&mut self, cells: &Cells) -> Result<(Timestamp, Timestamp, bool), Refusal> {
-        let stated = self.time.parse(cells[Field::Time as usize])
+        let stated = self
+            .time
+            .parse(cells[Field::Time as usize])
             .map_err(|error| self.refuse(Fault::BadTime, cells, Field::Time, &error))?;
         let (mut time, mut received) = (stated, Timestamp::MAX);
         if !cells[Field::Received as usize].is_empty() && !number::is_missing(cell(cells, Field::Received)) {

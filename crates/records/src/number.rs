@@ -56,7 +56,9 @@ fn digits_at_once(text: &[u8]) -> Option<(u64, usize)> {
     let lanes = u64::from_le_bytes(tail) ^ (EACH_LANE * u64::from(b'0'));
     let not_digits = (lanes | lanes.wrapping_add(EACH_LANE * 6)) & (EACH_LANE * 0xf0);
     let point = not_digits.trailing_zeros() as usize / 8;
-    let (true, (high, [])) = (matches!(tail.get(point)?, b'.' | b','), take_digits(head, 0)) else { return None };
+    let (true, (high, [])) = (matches!(tail.get(point)?, b'.' | b','), take_digits(head, 0)) else {
+        return None;
+    };
     let (before, after) = (!(u64::MAX << (8 * point)), u64::MAX << 8 << (8 * point));
     let digits = (lanes & before) << 8 | lanes & after;
     let pairs = digits.wrapping_mul(10).wrapping_add(digits >> 8) & 0x00ff_00ff_00ff_00ff;

@@ -73,7 +73,13 @@ impl TimeParser {
     }
 
     #[inline(never)]
-    fn parse_and_remember(&mut self, text: &[u8], before_seconds: &[u8; MINUTE_LEN], seconds_us: i64, after_seconds: &[u8]) -> Result<Timestamp, TimeError> {
+    fn parse_and_remember(
+        &mut self,
+        text: &[u8],
+        before_seconds: &[u8; MINUTE_LEN],
+        seconds_us: i64,
+        after_seconds: &[u8],
+    ) -> Result<Timestamp, TimeError> {
         let time = self.parse_spelled(text)?;
         let mut reused = self.minute.take().map(|minute| minute.after_seconds).unwrap_or_default();
         after_seconds.clone_into(&mut reused);

@@ -18,7 +18,8 @@ fn decode(changes: Value, text: &str) -> Result<Batch, HeaderError> {
     let schema = schema(changes);
     let (layout, start) = Layout::detect(&schema, text.as_bytes(), true)?.unwrap();
     let first_line = text[..start].matches('\n').count() as u64 + 1;
-    Ok(Decoder::new(schema, layout, 0, "test".into()).decode(Batch::of_text(&text.as_bytes()[start..]), first_line))
+    Ok(Decoder::new(schema, layout, 0, "test".into())
+        .decode(Batch::of_text(&text.as_bytes()[start..]), first_line))
 }
 
 fn fixes(batch: &Batch) -> Vec<(String, Fix)> {

@@ -262,7 +262,11 @@ impl<L: Lifecycle> Container<L> {
 
     /// Finds a batch's keys, faster than one by one, and shows `found` each with its object if it is ready.
     #[inline]
-    pub fn find_all<'a>(&self, keys: impl Iterator<Item = &'a str>, mut found: impl FnMut(&str, Option<&L::Object>)) -> Vec<(&'a str, Option<Handle>)> {
+    pub fn find_all<'a>(
+        &self,
+        keys: impl Iterator<Item = &'a str>,
+        mut found: impl FnMut(&str, Option<&L::Object>),
+    ) -> Vec<(&'a str, Option<Handle>)> {
         let mut handles: Vec<_> = keys.map(|key| (key, self.ready.guess(key))).collect();
         for (key, handle) in &mut handles {
             *handle = handle.and_then(|guess| self.ready.confirm(guess, key));
@@ -306,10 +310,7 @@ impl<L: Lifecycle> Container<L> {
             Some(bytes) => {
                 self.decode(key, &bytes).map_err(|source| Error::Activate { key: key.into(), source })?
             }
-            None => (
-                Envelope { last_access_us: None, timer_us: None },
-                self.lifecycle.create(key),
-            ),
+            None => (Envelope { last_access_us: None, timer_us: None }, self.lifecycle.create(key)),
         };
         Ok(self
             .ready
@@ -319,7 +320,9 @@ impl<L: Lifecycle> Container<L> {
     fn decode(&mut self, key: &str, bytes: &[u8]) -> Result<(Envelope, L::Object), Cause> {
         let (version, bytes) = postcard::take_from_bytes::<u8>(bytes)?;
         if version != FORMAT_VERSION {
-            return Err(format!("it has format {version}, and this version reads format {FORMAT_VERSION}").into());
+            return Err(
+                format!("it has format {version}, and this version reads format {FORMAT_VERSION}").into()
+            );
         }
         let (envelope, rest) = postcard::take_from_bytes(bytes)?;
         Ok((envelope, self.lifecycle.activate(key, rest)?))
@@ -366,7 +369,8 @@ impl<L: Lifecycle> Container<L> {
     #[inline]
     pub fn release(&mut self, handle: Handle) -> Result<(), Error> {
         // The peak is within the cap, so staying under the one is staying under the other.
-        let is_settled = self.ready.get(handle).touched_at_us.is_some() && self.ready.len() <= self.stats.resident_peak;
+        let is_settled =
+            self.ready.get(handle).touched_at_us.is_some() && self.ready.len() <= self.stats.resident_peak;
         if is_settled && self.limits.max_bytes.is_none() { Ok(()) } else { self.enforce_caps(handle) }
     }
 

@@ -1,6 +1,6 @@
 //! The objects in memory, found by key or by handle, in the order of their last use.
 
-use std::hash::BuildHasher;
+use std::{hash::BuildHasher, num::NonZeroU64};
 
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
@@ -17,9 +17,19 @@ pub fn prefetch<T>(value: &T) {
 
 /// Names a ready object without its key, until the object leaves memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Handle {
-    slot: u32,
-    generation: u32,
+pub struct Handle(NonZeroU64);
+
+/// A slot in the low half and its generation in the high half, so that an optional handle is one word.
+impl Handle {
+    #[inline]
+    fn new(slot: u32, generation: u32) -> Self {
+        Self(NonZeroU64::new(u64::from(generation) << 32 | u64::from(slot)).expect("slot 0 holds no value"))
+    }
+
+    #[inline]
+    fn slot(self) -> u32 {
+        self.0.get() as u32
+    }
 }
 
 /// Kept apart from the values, so that reordering touches little memory.
@@ -57,12 +67,12 @@ impl<T> Ready<T> {
 
     #[inline]
     fn handle(&self, slot: u32) -> Handle {
-        Handle { slot, generation: self.links[slot as usize].generation }
+        Handle::new(slot, self.links[slot as usize].generation)
     }
 
     #[inline]
     pub fn is_live(&self, handle: Handle) -> bool {
-        self.handle(handle.slot) == handle
+        self.handle(handle.slot()) == handle
     }
 
     #[inline]
@@ -79,12 +89,16 @@ impl<T> Ready<T> {
         prefetch(&self.slots[slot as usize]);
         prefetch(&self.links[slot as usize]);
         // Reading the generation would wait for it. `confirm` does.
-        Some(Handle { slot, generation: 0 })
+        Some(Handle::new(slot, 0))
     }
 
     #[inline]
     pub fn confirm(&self, guess: Handle, key: &str) -> Option<Handle> {
-        if occupied(&self.slots, guess.slot).0 == key { Some(self.handle(guess.slot)) } else { self.find(key) }
+        if occupied(&self.slots, guess.slot()).0 == key {
+            Some(self.handle(guess.slot()))
+        } else {
+            self.find(key)
+        }
     }
 
     #[inline]
@@ -95,14 +109,14 @@ impl<T> Ready<T> {
 
     #[inline]
     pub fn get(&self, handle: Handle) -> &T {
-        &occupied(&self.slots, handle.slot).1
+        &occupied(&self.slots, handle.slot()).1
     }
 
     #[inline]
     pub fn get_mut(&mut self, handle: Handle) -> (&Key, &mut T) {
         debug_assert!(self.is_live(handle), "the object of this handle has left memory");
         let (key, value) =
-            self.slots[handle.slot as usize].as_mut().expect("live handles name occupied slots");
+            self.slots[handle.slot() as usize].as_mut().expect("live handles name occupied slots");
         (key, value)
     }
 
@@ -131,21 +145,21 @@ impl<T> Ready<T> {
 
     pub fn remove(&mut self, handle: Handle) -> (Key, T) {
         assert!(self.is_live(handle), "the object of this handle has left memory");
-        let slot = handle.slot;
+        let slot = handle.slot();
         let (key, value) = self.slots[slot as usize].take().expect("live handles name occupied slots");
         if let Ok(entry) = self.index.find_entry(self.hasher.hash_one(key.as_str()), |&other| other == slot) {
             entry.remove();
         }
         self.unlink(slot);
-        self.links[slot as usize].generation = handle.generation.wrapping_add(1);
+        self.links[slot as usize].generation = self.links[slot as usize].generation.wrapping_add(1);
         self.free.push(slot);
         (key, value)
     }
 
     #[inline]
     pub fn make_newest(&mut self, handle: Handle) {
-        self.unlink(handle.slot);
-        self.link_as_newest(handle.slot);
+        self.unlink(handle.slot());
+        self.link_as_newest(handle.slot());
     }
 
     #[inline]

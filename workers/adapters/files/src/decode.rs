@@ -62,7 +62,7 @@ impl Decoding {
         threads: usize,
         work: fn(&mut Decoder, Piece) -> T,
     ) -> impl Iterator<Item = Result<T, Error>> {
-        let (queue, results) = bounded(threads);
+        let (queue, results) = bounded(threads - 1);
         if let Some((input, pieces, layout, decoder)) = self.0 {
             let source = Arc::new(Mutex::new(Some(pieces)));
             for _ in 0..threads {

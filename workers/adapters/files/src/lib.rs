@@ -49,7 +49,7 @@ pub fn read(
     threads: usize,
     progress: Arc<Progress>,
 ) -> Receiver<Result<Batch, Error>> {
-    let (sender, receiver) = bounded(1);
+    let (sender, receiver) = bounded(0);
     thread::spawn(move || {
         let reader = Reader { inputs, threads, progress };
         let mut emit = |batch| sender.send(Ok(batch)).is_ok();

@@ -48,7 +48,7 @@ impl Iterator for Merge {
 
     /// Returns what it has whenever a stream runs dry, as a live one may stay so for long.
     fn next(&mut self) -> Option<Self::Item> {
-                while let Some(index) = self.drained.pop() {
+        while let Some(index) = self.drained.pop() {
             let stream = &mut self.streams[index];
             match stream.batches.next() {
                 None => continue,

@@ -46,7 +46,11 @@ impl Pieces {
     pub fn layout(&mut self, schema: &Schema) -> io::Result<Result<Layout, HeaderError>> {
         loop {
             self.fill()?;
-            match Layout::detect(schema, &self.buffer.text, self.at_end || self.buffer.text.len() >= MAX_LINE_BYTES) {
+            match Layout::detect(
+                schema,
+                &self.buffer.text,
+                self.at_end || self.buffer.text.len() >= MAX_LINE_BYTES,
+            ) {
                 Ok(None) => {}
                 Ok(Some((layout, start))) => {
                     self.take(start);

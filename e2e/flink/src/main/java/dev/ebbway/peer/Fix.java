@@ -1,0 +1,10 @@
+package dev.ebbway.peer;
+
+/** One position. A plain object with public fields, so that Flink never falls back to Kryo. */
+public final class Fix {
+  public String vehicle;
+  public long epochSecond;
+  public double lon;
+  public double lat;
+  public double speed;
+}

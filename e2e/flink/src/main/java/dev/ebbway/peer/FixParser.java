@@ -1,0 +1,62 @@
+package dev.ebbway.peer;
+
+import java.time.LocalDate;
+import org.apache.flink.api.common.functions.FlatMapFunction;
+import org.apache.flink.util.Collector;
+
+/** Parses the simulator's rows by hand, into one reused object. */
+final class FixParser implements FlatMapFunction<String, Fix> {
+  private static final long serialVersionUID = 1;
+  private static final int TIME_LENGTH = "2025-01-06T06:00:00Z".length();
+
+  private transient Fix fix;
+  private int at;
+
+  @Override
+  public void flatMap(String line, Collector<Fix> out) {
+    if (line.startsWith("id,")) {
+      return;
+    }
+    if (fix == null) {
+      fix = new Fix();
+    }
+    int time = line.indexOf(',') + 1;
+    fix.vehicle = line.substring(0, time - 1);
+    int year = twoDigits(line, time) * 100 + twoDigits(line, time + 2);
+    LocalDate date = LocalDate.of(year, twoDigits(line, time + 5), twoDigits(line, time + 8));
+    fix.epochSecond =
+        date.toEpochDay() * 86_400
+            + twoDigits(line, time + 11) * 3600
+            + twoDigits(line, time + 14) * 60
+            + twoDigits(line, time + 17);
+    at = time + TIME_LENGTH + 1;
+    fix.lon = nextNumber(line);
+    fix.lat = nextNumber(line);
+    fix.speed = nextNumber(line);
+    out.collect(fix);
+  }
+
+  private static int twoDigits(String line, int start) {
+    return (line.charAt(start) - '0') * 10 + line.charAt(start + 1) - '0';
+  }
+
+  /** Exact for up to 15 digits, and several times faster than Double.parseDouble. */
+  private double nextNumber(String line) {
+    long digits = 0;
+    long scale = 0;
+    int sign = 1;
+    int index = at;
+    for (char c; index < line.length() && (c = line.charAt(index)) != ','; index++) {
+      if (c >= '0') {
+        digits = digits * 10 + c - '0';
+        scale *= 10;
+      } else if (c == '.') {
+        scale = 1;
+      } else {
+        sign = -1;
+      }
+    }
+    at = index + 1;
+    return (double) (sign * digits) / Math.max(scale, 1);
+  }
+}

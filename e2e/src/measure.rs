@@ -1,0 +1,48 @@
+use std::{
+    fs::{self, File},
+    path::Path,
+    process::Command,
+    time::Instant,
+};
+
+use anyhow::{Result, ensure};
+use wait4::Wait4;
+
+/// What a process took, over all its threads.
+#[derive(Clone, Copy, Debug)]
+pub struct Usage {
+    /// User and system time.
+    pub cpu_s: f64,
+    pub wall_s: f64,
+    pub peak_mib: f64,
+}
+
+impl Usage {
+    /// Runs a command to its end, with its output going to `output`.
+    ///
+    /// A child's peak memory is never under that of its parent, so keep this process small.
+    pub fn of(command: &mut Command, output: &Path) -> Result<Self> {
+        let (log, started) = (output.with_extension("log"), Instant::now());
+        let ended = command.stdout(File::create(output)?).stderr(File::create(&log)?).spawn()?.wait4()?;
+        ensure!(ended.status.success(), "{command:?} failed:\n{}", fs::read_to_string(log)?);
+        Ok(Self {
+            cpu_s: (ended.rusage.utime + ended.rusage.stime).as_secs_f64(),
+            wall_s: started.elapsed().as_secs_f64(),
+            peak_mib: ended.rusage.maxrss as f64 / f64::from(1 << 20),
+        })
+    }
+
+    /// The median of each figure.
+    pub fn median(runs: &[Self]) -> Self {
+        let median = |figure: fn(&Self) -> f64| {
+            let mut figures: Vec<f64> = runs.iter().map(figure).collect();
+            figures.sort_by(f64::total_cmp);
+            figures[figures.len() / 2]
+        };
+        Self {
+            cpu_s: median(|run| run.cpu_s),
+            wall_s: median(|run| run.wall_s),
+            peak_mib: median(|run| run.peak_mib),
+        }
+    }
+}

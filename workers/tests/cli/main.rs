@@ -1,0 +1,10 @@
+//! The `ebbway` binary, run as users run it.
+
+mod cleaning;
+mod determinism;
+mod examples;
+mod fences;
+mod harness;
+mod inputs;
+mod speeding;
+mod state;
