@@ -3,11 +3,8 @@ use std::{ops::Range, sync::Arc};
 use ebbway_crds::Format;
 
 use crate::{
-    Batch, Fault, HeaderError, Rejection, Row, Schema, Timestamp,
-    csv::Dialect,
-    fields::{Cells, FIELDS},
-    header, jsonl,
-    rejection::Refusal,
+    Batch, Fault, HeaderError, Rejection, Row, Schema, Timestamp, csv::Dialect, fields::Cells, header,
+    jsonl::JsonReader, rejection::Refusal,
 };
 
 /// A longer record is rejected.
@@ -20,7 +17,7 @@ pub struct Layout(Syntax);
 #[derive(Clone, Debug)]
 enum Syntax {
     Csv(Dialect),
-    Jsonl([Option<String>; FIELDS]),
+    Jsonl(JsonReader),
 }
 
 impl Layout {
@@ -34,7 +31,7 @@ impl Layout {
         Ok(match schema.format {
             Format::Csv => header::detect(schema, head, is_final)?
                 .map(|(dialect, start)| (Self(Syntax::Csv(dialect)), start)),
-            _ => Some((Self(Syntax::Jsonl(schema.names.clone())), 0)),
+            _ => Some((Self(Syntax::Jsonl(JsonReader::new(schema.names.clone()))), 0)),
         })
     }
 
@@ -47,10 +44,10 @@ impl Layout {
     }
 
     #[inline]
-    fn scan(&self, text: &[u8], record: impl FnMut(Result<&Cells, Refusal>, Range<usize>, u64)) {
-        match &self.0 {
+    fn scan(&mut self, text: &[u8], record: impl FnMut(Result<&Cells, Refusal>, Range<usize>, u64)) {
+        match &mut self.0 {
             Syntax::Csv(dialect) => dialect.scan(text, record),
-            Syntax::Jsonl(names) => jsonl::scan(text, names.each_ref().map(Option::as_deref), record),
+            Syntax::Jsonl(reader) => reader.scan(text, record),
         }
     }
 
@@ -79,7 +76,7 @@ impl Decoder {
     /// Decodes the text of a batch that has no rows yet: whole records, from line `first_line` on.
     pub fn decode(&mut self, mut batch: Batch, first_line: u64) -> Batch {
         let mut keys = std::mem::take(&mut batch.keys).into_bytes();
-        let Batch { rows, rejected, text, .. } = &mut batch;
+        let (Batch { rows, rejected, text, .. }, mut refused) = (&mut batch, Vec::new());
         self.layout.scan(text, |cells, span, line| {
             let line = first_line + line;
             match cells.and_then(|cells| self.schema.row(cells, &mut keys)) {
@@ -89,12 +86,15 @@ impl Decoder {
                     text: span.start as u32..span.end as u32,
                     ..row
                 }),
-                Err(_) if self.layout.is_filler(&text[span.clone()]) => {}
-                Err(refusal) => {
-                    rejected.push(Rejection::new(&self.input_name, line, refusal.0, refusal.1, &text[span]))
-                }
+                Err(refusal) => refused.push((line, refusal, &text[span])),
             }
         });
+        let records = refused.into_iter().filter(|(_, _, text)| !self.layout.is_filler(text));
+        rejected.extend(
+            records.map(|(line, refusal, text)| {
+                Rejection::new(&self.input_name, line, refusal.0, refusal.1, text)
+            }),
+        );
         batch.keys = String::from_utf8(keys).expect("each key was checked to be UTF-8");
         batch
     }

@@ -12,10 +12,13 @@ use crate::{
     Fault,
     fields::{Cells, FIELDS},
     rejection::{Refusal, refuse},
+    skeleton::Skeleton,
 };
 
+const MAX_SKELETONS: usize = 4;
+
 /// The name of each field. A dot in one also reaches into a nested object.
-pub(crate) type Names<'a> = [Option<&'a str>; FIELDS];
+type Names<'a> = [Option<&'a str>; FIELDS];
 
 #[derive(Deserialize)]
 struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
@@ -62,11 +65,19 @@ impl<'json> Visitor<'json> for Picker<'_, 'json> {
     }
 }
 
-fn pick<'json>(line: &'json str, names: Names) -> Result<[Cow<'json, str>; FIELDS], serde_json::Error> {
+/// The JSON text of each field; empty where the line has none.
+fn pick<'json>(line: &'json str, names: Names) -> Result<[&'json str; FIELDS], serde_json::Error> {
     let mut values = [""; FIELDS];
-    let mut deserializer = serde_json::Deserializer::from_str(line);
+    let mut deserializer = serde_json::Deserializer::from_str(line.trim_start_matches('\u{feff}'));
     deserializer.deserialize_map(Picker { names, values: &mut values })?;
     deserializer.end()?;
+    Ok(values)
+}
+
+fn unquote<'json>(
+    values: [&'json str; FIELDS],
+    names: Names,
+) -> Result<[Cow<'json, str>; FIELDS], serde_json::Error> {
     let mut cells = [const { Cow::Borrowed("") }; FIELDS];
     for ((cell, value), name) in cells.iter_mut().zip(values).zip(names) {
         *cell = match value.as_bytes().first() {
@@ -84,25 +95,90 @@ fn pick<'json>(line: &'json str, names: Names) -> Result<[Cow<'json, str>; FIELD
     Ok(cells)
 }
 
-/// Calls `record` with each line's cells, its span and the number of lines before it.
-pub(crate) fn scan(
-    text: &[u8],
-    names: Names,
-    mut record: impl FnMut(Result<&Cells, Refusal>, Range<usize>, u64),
-) {
-    let mut start = 0;
-    for (line, end) in (0..).zip(memchr::memchr_iter(b'\n', text).chain([text.len()])) {
-        let span = std::mem::replace(&mut start, end + 1)..end;
+/// Reads JSON records, and remembers the shapes of the last few.
+#[derive(Clone, Debug)]
+pub(crate) struct JsonReader {
+    names: [Option<String>; FIELDS],
+    skeletons: Vec<Skeleton>,
+    surprises: u32,
+}
+
+impl JsonReader {
+    pub fn new(names: [Option<String>; FIELDS]) -> Self {
+        Self { names, skeletons: Vec::new(), surprises: 0 }
+    }
+
+    /// Calls `record` with each line's cells, its span and the number of lines before it.
+    #[inline]
+    pub fn scan(&mut self, text: &[u8], mut record: impl FnMut(Result<&Cells, Refusal>, Range<usize>, u64)) {
+        let mut start = 0;
+        for (line, end) in (0..).zip(memchr::memchr_iter(b'\n', text).chain([text.len()])) {
+            let span = std::mem::replace(&mut start, end + 1)..end;
+            if !span.is_empty() {
+                self.read(&text[span.clone()], |cells| record(cells, span, line));
+            }
+        }
+    }
+
+    #[inline]
+    pub fn read<T>(&mut self, json: &[u8], record: impl FnOnce(Result<&Cells, Refusal>) -> T) -> T {
+        for skeleton in &self.skeletons {
+            let mut cells = Cells::default();
+            if skeleton.fit(json, &mut cells).is_some() {
+                return record(Ok(&cells));
+            }
+        }
+        match self.parse(json) {
+            Ok(cells) => record(Ok(&cells.each_ref().map(|cell| cell.as_bytes()))),
+            Err(refusal) => record(Err(refusal)),
+        }
+    }
+
+    #[inline(never)]
+    fn parse<'json>(&mut self, json: &'json [u8]) -> Result<[Cow<'json, str>; FIELDS], Refusal> {
         let malformed = |error: &dyn fmt::Display| {
             refuse(Fault::Malformed, format_args!("{}", error.to_string().replace("line 1 ", "")))
         };
-        let json = str::from_utf8(&text[span.clone()])
-            .map_err(|_| malformed(&"the line is not UTF-8: set the source's `encoding`"));
-        match json.and_then(|json| {
-            pick(json.trim_start_matches('\u{feff}'), names).map_err(|error| malformed(&error))
-        }) {
-            Ok(cells) => record(Ok(&cells.each_ref().map(|cell| cell.as_bytes())), span, line),
-            Err(refusal) => record(Err(refusal), span, line),
+        let json = str::from_utf8(json)
+            .map_err(|_| malformed(&"the line is not UTF-8: set the source's `encoding`"))?;
+        let names = self.names.each_ref().map(Option::as_deref);
+        let values = pick(json, names).map_err(|error| malformed(&error))?;
+        let cells = unquote(values, names).map_err(|error| malformed(&error))?;
+        // Where no two records are alike, learning from each would cost more than it saves.
+        self.surprises = self.surprises.wrapping_add(1);
+        if (self.skeletons.len() < MAX_SKELETONS || self.surprises.is_multiple_of(64))
+            && let Some(skeleton) = Skeleton::of(json, &values)
+        {
+            self.skeletons.truncate(MAX_SKELETONS - 1);
+            self.skeletons.insert(0, skeleton);
+        }
+        Ok(cells)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 300, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+        #[test]
+        fn remembering_shapes_changes_nothing(
+            values in prop::collection::vec([VALUE, VALUE, VALUE], 100),
+            shape in prop::sample::select(vec![r#"{"a":1,"x":2,"b":{"c":3}}"#, r#" {"A": 1, "a": 2, "b.c": [3]} "#, r#"{"x\"":[1,{"a":2}],"a":3}"#]),
+        ) {
+            let names = [Some("a"), Some("b.c"), Some("a"), None, None, None, None].map(|name| name.map(String::from));
+            let owned = |cells: Result<&Cells, Refusal>| cells.map(|cells| cells.map(<[u8]>::to_vec));
+            let mut reader = JsonReader::new(names.clone());
+            for values in values {
+                let line: String = shape.chars().map(|c| c.to_digit(4).map_or(c.into(), |n| values[n as usize - 1].clone())).collect();
+                prop_assert_eq!(reader.read(line.as_bytes(), owned), JsonReader::new(names.clone()).read(line.as_bytes(), owned), "{}", line);
+            }
         }
     }
+
+    const VALUE: &str = r#"-?[01]{1,2}|-?1\.[05]{0,9}([eE][-+]?1?)?|"[aé :,]{0,12}"|"a(\\"|\\u0041|\\|\t|")"|true|false|null|nul|\{"c":1\}|"#;
 }

@@ -12,6 +12,7 @@ mod jsonl;
 mod key;
 mod number;
 mod rejection;
+mod skeleton;
 mod time;
 mod timestamp;
 

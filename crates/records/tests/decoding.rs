@@ -29,7 +29,7 @@ fn fixes(batch: &Batch) -> Vec<(String, Fix)> {
 fn assert_reads_as_clean(changes: Value, text: &str) {
     let batch = decode(changes, text).unwrap();
     assert_eq!(
-        (fixes(&batch), batch.rejected),
+        (fixes(&batch), batch.rejected.clone()),
         (fixes(&decode(json!({}), CLEAN).unwrap()), vec![]),
         "{text}"
     );

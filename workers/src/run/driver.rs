@@ -24,6 +24,8 @@ use super::{
 };
 
 const CHECKPOINT_PERIOD: Duration = Duration::from_secs(1);
+/// With much state the period grows, so that checkpoints take at most one part in so many of the time.
+const WORK_PER_CHECKPOINT: u32 = 30;
 const WRITE_BEHIND_BYTES: usize = 4 << 20;
 /// How long the input may be quiet before the jobs under way are awaited and their events written.
 const LULL: Duration = Duration::from_millis(2);
@@ -49,6 +51,7 @@ pub struct Driver {
     buffered_bytes: usize,
     /// When the oldest work that no checkpoint covers was handed out.
     unsaved_since: Option<Instant>,
+    checkpoint_period: Duration,
     undecodable: u64,
     tallies: Vec<Tally>,
 }
@@ -75,6 +78,7 @@ impl Driver {
             position: start.position,
             buffered_bytes: 0,
             unsaved_since: None,
+            checkpoint_period: CHECKPOINT_PERIOD,
             undecodable: 0,
             tallies: Vec::new(),
         }
@@ -96,7 +100,7 @@ impl Driver {
                 Err(RecvTimeoutError::Disconnected) => break Ending::Complete,
             }
             if self.buffered_bytes > WRITE_BEHIND_BYTES
-                || self.unsaved_since.is_some_and(|since| since.elapsed() > CHECKPOINT_PERIOD)
+                || self.unsaved_since.is_some_and(|since| since.elapsed() > self.checkpoint_period)
             {
                 self.checkpoint()?;
             }
@@ -219,10 +223,13 @@ impl Driver {
 
     fn checkpoint(&mut self) -> Result<()> {
         self.drain()?;
+        let started = Instant::now();
         self.outlet.sync()?;
         self.crew.submit(Job::Checkpoint(self.position.clone()))?;
         self.collect().and_then(|_| Ok(self.store.sync()?)).context("cannot store a checkpoint")?;
         self.unsaved_since = None;
+        self.checkpoint_period =
+            (started.elapsed() * WORK_PER_CHECKPOINT).clamp(CHECKPOINT_PERIOD, 30 * CHECKPOINT_PERIOD);
         Ok(())
     }
 }
