@@ -220,7 +220,7 @@ spec:
                       nullable: true
                       properties:
                         dateOrder:
-                          description: Which comes first in a date such as 01/02/2024. Without it such a date is rejected as ambiguous.
+                          description: Which comes first in a date such as 01/02/2024. Without it, a date such as 31/01/2024 in the same file must show which.
                           enum:
                           - dayFirst
                           - monthFirst

@@ -60,7 +60,7 @@ pub struct TimeField {
     /// The zone of times that carry none, as `Asia/Shanghai` or `+08:00`. UTC by default.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub zone: Option<String>,
-    /// Which comes first in a date such as 01/02/2024. Without it such a date is rejected as ambiguous.
+    /// Which comes first in a date such as 01/02/2024. Without it, a date such as 31/01/2024 in the same file must show which.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub date_order: Option<DateOrder>,
     /// Which is meant by a local time in the hour that repeats when summer time ends. Without it such a time is rejected as ambiguous.

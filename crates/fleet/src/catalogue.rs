@@ -62,6 +62,7 @@ impl CatalogueBuilder {
     }
 
     pub async fn add(&mut self, Feature { fence, parts, vehicles }: Feature) -> Result<(), Cause> {
+        let fence = Fence { name: canonical_key(&fence.name).as_ref().into(), ..fence };
         // A sum, so that the order of the fences does not matter.
         let name = xxh3_64(fence.name.as_bytes());
         let Some(vehicles) = vehicles else {

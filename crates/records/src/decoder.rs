@@ -1,6 +1,9 @@
-use std::{ops::Range, sync::Arc};
+use std::{
+    ops::{ControlFlow, Range},
+    sync::Arc,
+};
 
-use ebbway_crds::Format;
+use ebbway_crds::{DateOrder, Format};
 
 use crate::{
     Batch, Fault, HeaderError, Rejection, Row, Schema, Timestamp, csv::Dialect, fields::Cells, header,
@@ -54,7 +57,7 @@ impl Layout {
     fn is_filler(&self, line: &[u8]) -> bool {
         match &self.0 {
             Syntax::Csv(dialect) => dialect.is_filler(line),
-            Syntax::Jsonl(_) => line.trim_ascii().is_empty(),
+            Syntax::Jsonl(_) => matches!(line.trim_ascii(), b"" | b"[" | b"]"),
         }
     }
 }
@@ -106,6 +109,18 @@ impl Decoder {
         let rejection =
             Rejection::new(&self.input_name, line, Fault::Malformed, reason, &start[..start.len().min(4096)]);
         Batch::of_rejected(vec![rejection])
+    }
+
+    /// Looks for a date such as 31/01/2024, which shows how to read 01/02/2024. It breaks with what it
+    /// found, or with nothing as soon as it is clear that the input needs no such help.
+    pub fn find_date_order(&mut self, text: &[u8]) -> ControlFlow<Option<DateOrder>> {
+        let mut verdict = ControlFlow::Continue(());
+        self.layout.scan(text, |cells, _, _| {
+            if let (Ok(cells), ControlFlow::Continue(())) = (cells, verdict) {
+                verdict = self.schema.date_order_of(cells);
+            }
+        });
+        verdict
     }
 
     /// Calls `visit` with the time of every record that `decode` could accept.

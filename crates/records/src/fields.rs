@@ -1,8 +1,11 @@
 //! From the cells of one record, in whatever format it came, to a row.
 
-use std::{ops::Range, time::Duration};
+use std::{
+    ops::{ControlFlow, Range},
+    time::Duration,
+};
 
-use ebbway_crds::{Format, Region, Source};
+use ebbway_crds::{DateOrder, Format, Region, Source};
 use ebbway_geo::{Map, Point};
 
 use crate::{
@@ -89,6 +92,14 @@ impl Schema {
             speed_unit_kmh: position.speed_unit.in_kmh(),
             clean: position.clean,
         })
+    }
+
+    pub fn set_date_order(&mut self, order: DateOrder) {
+        (self.time.date_order, self.received.date_order) = (Some(order), Some(order));
+    }
+
+    pub(crate) fn date_order_of(&self, cells: &Cells) -> ControlFlow<Option<DateOrder>> {
+        self.time.date_order_of(cell(cells, Field::Time))
     }
 
     /// Decodes a record, and appends its key to `keys`. The caller says where it came from.

@@ -68,7 +68,9 @@ impl<'json> Visitor<'json> for Picker<'_, 'json> {
 /// The JSON text of each field; empty where the line has none.
 fn pick<'json>(line: &'json str, names: Names) -> Result<[&'json str; FIELDS], serde_json::Error> {
     let mut values = [""; FIELDS];
-    let mut deserializer = serde_json::Deserializer::from_str(line.trim_start_matches('\u{feff}'));
+    let mut deserializer = serde_json::Deserializer::from_str(
+        line.trim_start_matches('\u{feff}').trim_end_matches([',', '\r', ' ']),
+    );
     deserializer.deserialize_map(Picker { names, values: &mut values })?;
     deserializer.end()?;
     Ok(values)

@@ -1,5 +1,7 @@
 //! Times as files spell them. What could mean two moments is refused, never guessed.
 
+use std::ops::ControlFlow;
+
 use ebbway_crds::{DateOrder, RepeatedHour, TimeField};
 use jiff::{
     civil::{Date, DateTime, Time},
@@ -34,7 +36,7 @@ const MINUTE_LEN: usize = 17;
 #[derive(Clone, Debug)]
 pub(crate) struct TimeParser {
     zone: TimeZone,
-    date_order: Option<DateOrder>,
+    pub date_order: Option<DateOrder>,
     repeated_hour: Option<RepeatedHour>,
     /// Neighbouring records mostly share all but their seconds.
     minute: Option<Minute>,
@@ -89,6 +91,22 @@ impl TimeParser {
             start: Timestamp(time.0 - seconds_us),
         });
         Ok(time)
+    }
+
+    /// Continues if this time leaves the order of day and month open, and others may not.
+    pub fn date_order_of(&self, text: &[u8]) -> ControlFlow<Option<DateOrder>> {
+        let (_, rest) = take_digits(text, 0);
+        let is_open = matches!(rest, [b'/' | b'-', b'0'..=b'9', ..] if text.len() - rest.len() <= 2);
+        let reads = |order| Self { date_order: Some(order), ..self.clone() }.parse_spelled(text).is_ok();
+        match self.parse_spelled(text) {
+            Err(_) if self.date_order.is_none() => ControlFlow::Continue(()),
+            _ if self.date_order.is_some() || !is_open => ControlFlow::Break(None),
+            _ => match (reads(DateOrder::DayFirst), reads(DateOrder::MonthFirst)) {
+                (true, false) => ControlFlow::Break(Some(DateOrder::DayFirst)),
+                (false, true) => ControlFlow::Break(Some(DateOrder::MonthFirst)),
+                _ => ControlFlow::Continue(()),
+            },
+        }
     }
 
     #[inline(never)]

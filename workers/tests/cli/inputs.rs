@@ -103,3 +103,14 @@ fn input_that_cannot_be_used_fails_and_says_why() {
     assert!(job.refusal("--input car=cars.csv").contains("did you mean `cars`?"));
     assert!(job.refusal("").contains("pass `--input cars=PATH`"));
 }
+
+#[test]
+fn one_unambiguous_date_settles_the_order_of_day_and_month_for_its_file() {
+    let job = Job::geofence(json!({}));
+    for [first, second, last] in [["10/10", "11/10", "19/10"], ["10/10", "10/11", "10/19"]] {
+        let rows = format!(
+            "a,{first}/2025 9:00,1,2,0\na,{second}/2025 9:00,121.4,31.2,0\na,{last}/2025 9:00,1,2,0\n"
+        );
+        assert_eq!(job.drive(&rows, "").events[0]["time"], "2025-10-11T09:00:00Z");
+    }
+}

@@ -1,11 +1,13 @@
 //! Decodes one input on several threads, keeping its order.
 
 use std::{
+    ops::ControlFlow,
     sync::{Arc, Mutex},
     thread,
 };
 
 use crossbeam_channel::bounded;
+use ebbway_crds::DateOrder;
 use ebbway_records::{Decoder, HeaderError, Layout, Timestamp};
 
 use crate::{
@@ -36,6 +38,18 @@ impl Decoding {
             true => decoder.reject_long_line(&piece.batch.text, piece.first_line),
             false => decoder.decode(piece.batch, piece.first_line),
         }))
+    }
+
+    pub fn find_date_order(self) -> Result<Option<DateOrder>, Error> {
+        let Some((input, mut pieces, layout, mut decoder)) = self.0 else { return Ok(None) };
+        while let Some(piece) =
+            pieces.next(&layout).map_err(|source| Error::Read { input: input.clone(), source })?
+        {
+            if let ControlFlow::Break(order) = decoder.find_date_order(&piece.batch.text) {
+                return Ok(order);
+            }
+        }
+        Ok(None)
     }
 
     pub fn check_sorted(self, threads: usize) -> Result<bool, Error> {

@@ -51,7 +51,7 @@ pub fn read(
 ) -> Receiver<Result<Batch, Error>> {
     let (sender, receiver) = bounded(0);
     thread::spawn(move || {
-        let reader = Reader { inputs, threads, progress };
+        let mut reader = Reader { inputs, threads, progress };
         let mut emit = |batch| sender.send(Ok(batch)).is_ok();
         if let Err(error) = reader.run(order, &mut emit) {
             _ = sender.send(Err(error));
@@ -67,7 +67,14 @@ struct Reader {
 }
 
 impl Reader {
-    fn run(&self, order: Order, emit: &mut dyn FnMut(Batch) -> bool) -> Result<(), Error> {
+    fn run(&mut self, order: Order, emit: &mut dyn FnMut(Batch) -> bool) -> Result<(), Error> {
+        for index in 0..self.inputs.len() {
+            if self.inputs[index].is_file()
+                && let Some(order) = self.decoding(index)?.find_date_order()?
+            {
+                self.inputs[index].schema.set_date_order(order);
+            }
+        }
         let batches = if order == Order::Arrival || self.is_sorted()? {
             self.begin(Phase::Reading);
             let threads = (self.threads / self.inputs.len()).max(1);
