@@ -109,7 +109,7 @@ fn one_unambiguous_date_settles_the_order_of_day_and_month_for_its_file() {
     let job = Job::geofence(json!({}));
     for [first, second, last] in [["10/10", "11/10", "19/10"], ["10/10", "10/11", "10/19"]] {
         let rows = format!(
-            "a,{first}/2025 9:00,1,2,0\na,{second}/2025 9:00,121.4,31.2,0\na,{last}/2025 9:00,1,2,0\n"
+            "a,{first}/2025 9:00,121,31,0\na,{second}/2025 9:00,121.4,31.2,0\na,{last}/2025 9:00,121,31,0\n"
         );
         assert_eq!(job.drive(&rows, "").events[0]["time"], "2025-10-11T09:00:00Z");
     }
