@@ -22,6 +22,7 @@ demo: build
 	tail -n 3 $(TARGET)/demo/events.jsonl
 
 test: lint
+	@scripts/provide redis kafka
 	cargo test --locked --workspace
 	@if [[ $$CI ]] || command -v micromamba kube-apiserver >/dev/null; then $(MAKE) --no-print-directory test-kubernetes; \
 	else echo "skipped: the test against a Kubernetes API server, which needs micromamba to install one"; fi
@@ -45,6 +46,6 @@ crds:
 	$(CRDGEN) crds/generated
 
 bench: build
-	@scripts/provide java
+	@scripts/provide java redis kafka
 	$(MAVEN) compile dependency:copy-dependencies
 	$(TARGET)/release/ebbway-bench --data $(CACHE)/bench $(BENCH)

@@ -21,6 +21,8 @@ pub struct Manifest {
     pub name: String,
     pub topology: StreamTopologySpec,
     pub policy: SdoPolicySpec,
+    /// The file has an SdoPolicy, and the topology names none.
+    pub ignores_a_policy: bool,
     pub config_maps: BTreeMap<String, BTreeMap<String, String>>,
     places: Places,
 }
@@ -80,7 +82,8 @@ impl Manifest {
                 vec![places.locate(problem.suggest(wanted, policies.keys().map(String::as_str)))]
             })?,
         };
-        Ok(Self { name, topology, policy, config_maps, places })
+        let ignores_a_policy = topology.sdo_policy.is_none() && !policies.is_empty();
+        Ok(Self { name, ignores_a_policy, topology, policy, config_maps, places })
     }
 
     /// Places a problem of the topology in the file.

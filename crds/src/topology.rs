@@ -1,7 +1,7 @@
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
-use crate::{Connections, Sink, Source, Stage};
+use crate::{Connections, KafkaTopic, Sink, Source, Stage};
 
 pub(crate) const NAME_PATTERN: &str = "^[A-Za-z0-9_][A-Za-z0-9_-]*$";
 pub const MAX_PARTITIONS: u16 = 1024;
@@ -27,7 +27,7 @@ pub struct StreamTopologySpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 0, max = MAX_PARTITIONS))]
     pub parallelism: Option<u16>,
-    /// Partitions that each source's keys are spread over. Stored state is tied to this number.
+    /// Partitions that a local run spreads each source's keys over; workers have those of its topic. Stored state is tied to this number.
     #[serde(default = "default_partitions")]
     #[schemars(range(min = 1, max = MAX_PARTITIONS))]
     pub partitions: u16,
@@ -50,10 +50,13 @@ pub struct StreamTopologySpec {
     /// The servers that connectors and sinks use.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub connections: Option<Connections>,
-    /// Where a cluster sends events. `ebbway run` writes them to standard output.
+    /// Where workers send results. With none, and in `ebbway run`, events go to standard output.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 64), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
     pub sinks: Vec<Sink>,
+    /// Where workers keep rejected records; `PREFIX.rejected` by default.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub dead_letter: Option<KafkaTopic>,
 }
 
 fn default_partitions() -> u16 {

@@ -67,6 +67,9 @@ impl Report {
                     .help(format!("write a name such as `{near}`, or an offset such as \"+08:00\"")),
             );
         }
+        if let Some(kafka) = &source.kafka {
+            self.topic(&format!("{path}.kafka.topic"), &kafka.topic);
+        }
         if let Some(label) = &source.encoding {
             self.require(
                 encoding_rs::Encoding::for_label_no_replacement(label.as_bytes()).is_some(),
@@ -123,6 +126,92 @@ impl Report {
         }
     }
 
+    fn topic(&mut self, path: &str, name: &str) {
+        self.require(
+            is_plain_name(name),
+            path,
+            format!("{name:?} cannot name a topic: use letters, digits, `.`, `_` and `-`"),
+        );
+    }
+
+    fn output_topic(&mut self, path: &str, kafka: Option<&KafkaTopic>, sources: &[Source]) {
+        let Some(kafka) = kafka else { return };
+        self.topic(path, &kafka.topic);
+        let is_read = sources.iter().any(|source| source.kafka.as_ref() == Some(kafka));
+        self.require(!is_read, path, "a source reads this topic, so what is written would come back");
+    }
+
+    fn secret(&mut self, path: &str, secret: Option<&SecretRef>) {
+        let is_legal = secret.is_none_or(|secret| is_plain_name(&secret.name) && is_plain_name(&secret.key));
+        self.require(is_legal, path, "a Secret's name and key have only letters, digits, `.`, `_` and `-`");
+    }
+
+    /// A URL may hold a password, so no message repeats it.
+    fn url(&mut self, path: &str, url: &str, schemes: &[&str]) {
+        let rest =
+            url.split_once("://").filter(|(scheme, rest)| schemes.contains(scheme) && !rest.is_empty());
+        self.require(rest.is_some(), path, format!("must start with `{}://`", schemes.join("://` or `")));
+        let has_login =
+            rest.is_some_and(|(_, rest)| rest.split('/').next().is_some_and(|host| host.contains('@')));
+        self.require(!has_login, path, "must not hold a user or password: refer to a Secret");
+    }
+
+    fn tls(&mut self, path: &str, tls: Option<&Tls>) {
+        let Some(Tls { ca, certificate, key }) = tls else { return };
+        self.require(
+            certificate.is_some() == key.is_some(),
+            path,
+            "needs both `certificate` and `key`, or neither",
+        );
+        [ca, certificate, key].into_iter().for_each(|secret| self.secret(path, secret.as_ref()));
+    }
+
+    fn connections(&mut self, Connections { kafka, redis, prefix }: &Connections) {
+        if let Some(prefix) = prefix {
+            self.topic("spec.connections.prefix", prefix);
+        }
+        if let Some(KafkaConnection { brokers, tls, sasl, session_timeout }) = kafka {
+            let path = "spec.connections.kafka";
+            self.require(!brokers.is_empty(), format!("{path}.brokers"), "needs at least one broker");
+            self.within(format!("{path}.sessionTimeout"), session_timeout.0.as_secs_f64(), 6.0, 300.0);
+            self.tls(&format!("{path}.tls"), tls.as_ref());
+            if let Some(sasl) = sasl {
+                self.secret(&format!("{path}.sasl.password"), Some(&sasl.password));
+                let is_safe = sasl.mechanism != SaslMechanism::Plain || tls.is_some();
+                self.require(
+                    is_safe,
+                    format!("{path}.sasl.mechanism"),
+                    "PLAIN sends the password as it is, so it needs `tls`",
+                );
+            }
+        }
+        if let Some(redis) = redis {
+            self.url(
+                "spec.connections.redis.url",
+                &redis.url,
+                &["redis", "rediss", "redis-cluster", "rediss-cluster"],
+            );
+            self.tls("spec.connections.redis.tls", redis.tls.as_ref());
+            self.secret("spec.connections.redis.password", redis.password.as_ref());
+        }
+    }
+
+    fn sink(&mut self, path: &str, sink: &Sink, sources: &[Source]) {
+        let kinds = [sink.kafka.is_some(), sink.webhook.is_some(), sink.live_view.is_some()];
+        let is_one = kinds.into_iter().filter(|&set| set).count() == 1;
+        self.require(is_one, path, "a sink needs exactly one of `kafka`, `webhook` and `liveView: {}`");
+        self.output_topic(&format!("{path}.kafka.topic"), sink.kafka.as_ref(), sources);
+        if let Some(Webhook { url, url_from, authorization, batch }) = &sink.webhook {
+            let path = format!("{path}.webhook");
+            self.require(url.is_some() != url_from.is_some(), &path, "needs either `url` or `urlFrom`");
+            if let Some(url) = url {
+                self.url(&format!("{path}.url"), url, &["https", "http"]);
+            }
+            [url_from, authorization].into_iter().for_each(|secret| self.secret(&path, secret.as_ref()));
+            self.within(format!("{path}.batch"), batch.unwrap_or(1).into(), 1.0, 1000.0);
+        }
+    }
+
     fn query(&mut self, path: &str, query: &Query) {
         self.require(query.repeat != Some(0), format!("{path}.repeat"), "must be at least 1");
         if let Some(window) = &query.window {
@@ -135,6 +224,13 @@ impl Report {
             self.require(![window.rows, window.every_rows].contains(&Some(0)), &path, "needs at least 1 row");
         }
     }
+}
+
+/// Fit for a topic, and for a part of a path.
+fn is_plain_name(name: &str) -> bool {
+    (1..=249).contains(&name.len())
+        && !name.bytes().all(|b| b == b'.')
+        && name.bytes().all(|b| b.is_ascii_alphanumeric() || b"._-".contains(&b))
 }
 
 impl Source {
@@ -185,16 +281,16 @@ impl StreamTopologySpec {
             let one = fences.geojson.is_some() != fences.config_map.is_some();
             report.require(one, format!("spec.fences[{index}]"), "needs either `geojson` or `configMap`");
         }
+        if let Some(connections) = &self.connections {
+            report.connections(connections);
+        }
+        report.output_topic("spec.deadLetter.topic", self.dead_letter.as_ref(), &self.sources);
         let stages = &tables[self.sources.len()..];
         let mut sinks = Vec::new();
         for (index, sink) in self.sinks.iter().enumerate() {
             let path = format!("spec.sinks[{index}]");
             report.name(&path, &sink.name, &mut sinks);
-            report.require(
-                sink.kafka.is_some(),
-                &path,
-                "needs a destination, as in `kafka: {topic: alerts}`",
-            );
+            report.sink(&path, sink, &self.sources);
             for (index, input) in
                 sink.inputs.iter().enumerate().filter(|(_, s)| !stages.contains(&s.as_str()))
             {

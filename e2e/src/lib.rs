@@ -1,6 +1,8 @@
 //! What the end-to-end tests and the benchmarks share.
 
+pub mod kafka;
 pub mod measure;
+pub mod redis;
 pub mod server;
 
 use std::path::{Path, PathBuf};

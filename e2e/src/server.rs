@@ -4,17 +4,54 @@ use std::{
     fs::{self, File},
     net::TcpListener,
     path::{Path, PathBuf},
-    process::{Child, Command, Stdio},
+    process::{Child, Command, ExitStatus, Stdio},
     thread,
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, ensure};
 
 const PATIENCE: Duration = Duration::from_secs(120);
 
 pub fn free_port() -> Result<u16> {
     Ok(TcpListener::bind("127.0.0.1:0")?.local_addr()?.port())
+}
+
+/// A command from a line whose words have no spaces, to be run in `folder`.
+pub fn command(folder: &Path, line: &str) -> Command {
+    let mut words = line.split_whitespace();
+    let mut command = Command::new(words.next().unwrap_or_default());
+    command.args(words).current_dir(folder);
+    command
+}
+
+/// The standard output of a command that must succeed.
+pub fn output(command: &mut Command) -> Result<String> {
+    let output = command.output().with_context(|| missing(command))?;
+    ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    Ok(String::from_utf8(output.stdout)?)
+}
+
+fn missing(command: &Command) -> String {
+    format!("cannot start {:?}; `make test` installs it", command.get_program())
+}
+
+/// Writes a self-signed `cert.pem` for loopback, and its `key.pem`.
+pub fn make_certificate(folder: &Path) -> Result<()> {
+    let line = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -keyout key.pem -out cert.pem -addext subjectAltName=IP:127.0.0.1";
+    output(&mut command(folder, line)).map(drop)
+}
+
+/// Waits until `probe` gives something, and returns that.
+pub fn eventually<T>(what: &str, mut probe: impl FnMut() -> Result<Option<T>>) -> Result<T> {
+    let started = Instant::now();
+    loop {
+        if let Some(found) = probe()? {
+            return Ok(found);
+        }
+        ensure!(started.elapsed() < PATIENCE, "gave up waiting for {what}");
+        thread::sleep(Duration::from_millis(100));
+    }
 }
 
 /// A process that is killed when this is dropped.
@@ -24,29 +61,45 @@ pub struct Server {
 }
 
 impl Server {
+    /// Its standard input stays open for as long as this process lives.
     pub fn start(command: &mut Command, log: &Path) -> Result<Self> {
         let file = File::options().create(true).append(true).open(log)?;
-        let child = command.stdin(Stdio::null()).stdout(file.try_clone()?).stderr(file).spawn();
-        let child = child
-            .with_context(|| format!("cannot start {:?}; `make test` installs it", command.get_program()))?;
-        Ok(Self { child, log: log.into() })
+        let child = command.stdin(Stdio::piped()).stdout(file.try_clone()?).stderr(file).spawn();
+        Ok(Self { child: child.with_context(|| missing(command))?, log: log.into() })
+    }
+
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
+    pub fn log(&self) -> String {
+        fs::read_to_string(&self.log).unwrap_or_default()
     }
 
     pub fn await_ready(&mut self, mut is_ready: impl FnMut() -> bool) -> Result<()> {
-        let started = Instant::now();
-        while !is_ready() {
-            if self.child.try_wait()?.is_some() || started.elapsed() > PATIENCE {
-                bail!("the server did not come up:\n{}", fs::read_to_string(&self.log)?);
-            }
-            thread::sleep(Duration::from_millis(100));
-        }
-        Ok(())
+        let waited = eventually("a server", || {
+            ensure!(self.child.try_wait()?.is_none(), "the server has ended");
+            Ok(is_ready().then_some(()))
+        });
+        waited.with_context(|| self.log())
+    }
+
+    pub fn signal(&self, name: &str) -> Result<()> {
+        output(Command::new("sh").args(["-c", &format!("kill -{name} {}", self.id())])).map(drop)
+    }
+
+    pub fn await_exit(&mut self) -> Result<ExitStatus> {
+        eventually("a process to end", || Ok(self.child.try_wait()?)).with_context(|| self.log())
+    }
+
+    pub fn kill(&mut self) {
+        _ = self.child.kill();
+        _ = self.child.wait();
     }
 }
 
 impl Drop for Server {
     fn drop(&mut self) {
-        _ = self.child.kill();
-        _ = self.child.wait();
+        self.kill();
     }
 }

@@ -3,13 +3,12 @@
 use std::{
     fs,
     path::{Path, PathBuf},
-    process::Command,
 };
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use ebbway_e2e::{
     repository,
-    server::{Server, free_port},
+    server::{Server, command, free_port, make_certificate, output},
 };
 use tempfile::TempDir;
 
@@ -19,30 +18,18 @@ struct ApiServer {
     folder: TempDir,
 }
 
-fn command(folder: &Path, line: &str) -> Command {
-    let mut words = line.split_whitespace();
-    let mut command = Command::new(words.next().unwrap_or_default());
-    command.args(words).current_dir(folder);
-    command
-}
-
 fn kubectl(folder: &Path, port: u16, arguments: &str) -> Result<String> {
     let connection = format!(
         "--server https://127.0.0.1:{port} --certificate-authority cert.pem --token test --cache-dir cache"
     );
-    let output =
-        command(folder, &format!("kubectl {connection} {arguments}")).env("KUBECONFIG", "none").output()?;
-    ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    Ok(String::from_utf8(output.stdout)?)
+    output(command(folder, &format!("kubectl {connection} {arguments}")).env("KUBECONFIG", "none"))
 }
 
 impl ApiServer {
     fn start() -> Result<Self> {
         let folder = tempfile::tempdir()?;
         let (here, [client, peer, port]) = (folder.path(), [free_port()?, free_port()?, free_port()?]);
-        let certificate = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -keyout key.pem -out cert.pem \
-            -addext subjectAltName=IP:127.0.0.1";
-        ensure!(command(here, certificate).output()?.status.success(), "cannot make a certificate");
+        make_certificate(here)?;
         fs::write(here.join("tokens.csv"), "test,admin,admin,system:masters\n")?;
         let (client, peer) = (format!("http://127.0.0.1:{client}"), format!("http://127.0.0.1:{peer}"));
         let etcd = format!(

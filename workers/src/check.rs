@@ -60,6 +60,9 @@ impl TopologyFile {
             .and_then(|file| file.take(MAX_MANIFEST_BYTES as u64 + 1).read_to_string(&mut text))
             .with_context(|| format!("cannot read {name}"))?;
         let manifest = Manifest::parse(&text).map_err(|mistakes| explain(&name, &text, mistakes))?;
+        if manifest.ignores_a_policy {
+            text::tell("note: the SdoPolicy in this file is not used, as `spec.sdoPolicy` does not name it");
+        }
         Ok(Self { manifest, name, text })
     }
 

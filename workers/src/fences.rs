@@ -9,19 +9,23 @@ use std::{
 
 use anyhow::{Context, Result, anyhow, ensure};
 use ebbway_crds::Problem;
-use ebbway_fleet::{Catalogue, CatalogueBuilder};
+use ebbway_embedded::EmbeddedStore;
+use ebbway_fleet::Registry;
 use ebbway_geo::geojson::{self, Feature};
-use ebbway_sdo::Store;
+use ebbway_sdo::Cause;
 use futures::executor::block_on;
 
 use crate::{check::TopologyFile, text};
 
-/// `store` takes the fences that are for some vehicles only.
-pub fn catalogue(file: &TopologyFile, paths: &[PathBuf], store: Arc<dyn Store>) -> Result<Catalogue> {
-    let failed = |cause| anyhow::Error::from_boxed(cause).context("cannot store the fences");
-    let mut builder = block_on(CatalogueBuilder::new(store)).map_err(failed)?;
-    read(file, paths, |feature| block_on(builder.add(feature)).map_err(failed))?;
-    block_on(builder.finish()).map_err(failed)
+/// The fences of the topology and of `paths`. Those for some vehicles only go to a temporary store.
+pub fn registry(file: &TopologyFile, paths: &[PathBuf]) -> Result<Registry> {
+    let mut registry = block_on(Registry::new(Arc::new(EmbeddedStore::scratch()?))).map_err(unstorable)?;
+    read(file, paths, |feature| block_on(registry.add(feature)).map_err(unstorable))?;
+    Ok(registry)
+}
+
+pub fn unstorable(cause: Cause) -> anyhow::Error {
+    anyhow::Error::from_boxed(cause).context("cannot store the fences")
 }
 
 pub fn read(
@@ -53,6 +57,10 @@ pub fn read(
             }
         }
     }
+    read_files(paths, found)
+}
+
+pub fn read_files(paths: &[PathBuf], mut found: impl FnMut(Feature) -> Result<()>) -> Result<()> {
     for path in paths {
         for path in
             geojson_files(path).with_context(|| format!("cannot read fences from {}", path.display()))?

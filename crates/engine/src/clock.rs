@@ -1,8 +1,9 @@
-//! The time of a stream, which no single device can move.
+//! The time of a stream, which no single device can set.
 //!
-//! Timers and expiry run on this clock. It follows small steps at once. A leap is provisional, and any
-//! record near the clock cancels it. It is confirmed by a quorum of devices, or by one that keeps
+//! Timers and expiry run on this clock. It follows small steps at once. A leap is provisional, and a
+//! record near the clock cancels it. It is confirmed by a quorum of devices, or by fewer that keep
 //! reporting, uncontradicted, for as long as the leap or as [`SILENCE`]: the others really are quiet then.
+//! One device among others only shows how much time passes, and never what time it is.
 
 use std::time::Duration;
 
@@ -14,12 +15,17 @@ use crate::{SILENCE, track::LEAP};
 const STEP: Duration = Duration::from_secs(1);
 const LAG: Duration = Duration::from_secs(60);
 const QUORUM: usize = 16;
+/// A few stray dates may span any time, so a longer leap than `LAG` needs this many records of a device.
+const PERSISTENCE: u32 = 8;
+/// Not even a sorted file is believed at once past this. Its last row would freeze a vehicle in later runs.
+const TRUSTED_LEAP: Duration = Duration::from_secs(30 * 86_400);
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct StreamClock {
     now: Option<Timestamp>,
-    /// The device that alone vouches for `now`. Any other overrules it.
+    /// The device that alone vouches for `now`. One other can turn it back, and two can move it on.
     sole_witness: Option<KeyHash>,
+    has_seen_several: bool,
     ahead: Vec<Witness>,
     behind: Vec<Witness>,
 }
@@ -40,8 +46,16 @@ impl StreamClock {
     /// Takes the next record of a file that is sorted by time, and returns the time to process it at.
     #[inline]
     pub fn trust(&mut self, row: &Row) -> Timestamp {
+        if let Some(now) = self.now.filter(|&now| row.clock_claim > now + TRUSTED_LEAP) {
+            return self.weigh_leap(row.hash, row.clock_claim, now);
+        }
         // A receive time may cap one claim below the last; the record's own time never steps back in a run.
         *self.now.insert(self.now.map_or(row.clock_claim, |now| now.clamp(row.clock_claim, row.time)))
+    }
+
+    /// Moves on to `time`, which is known to have come though no record says so.
+    pub fn tick(&mut self, time: Timestamp) -> Timestamp {
+        self.settle(self.now.map_or(time, |now| now.max(time)), self.sole_witness)
     }
 
     /// Starts a new clock from the first records together, so that the very first can be doubted too.
@@ -58,13 +72,24 @@ impl StreamClock {
     /// Takes the next record as it arrived, and returns the time to process it at.
     #[inline]
     pub fn observe(&mut self, device: KeyHash, claim: Timestamp) -> Timestamp {
-        let now = *self.now.get_or_insert(claim);
+        let Some(now) = self.now else { return self.settle(claim, Some(device)) };
         let alone = self.sole_witness == Some(device);
-        if claim <= now + if alone { SILENCE } else { STEP } && now <= claim + LAG {
-            self.settle(now.max(claim), alone.then_some(device))
-        } else {
+        self.has_seen_several |= !alone;
+        if claim > now + if alone { SILENCE } else { STEP } || now > claim + LAG {
             self.weigh_leap(device, claim, now)
+        } else if alone {
+            self.ahead.retain(|witness| witness.device != device && witness.latest > claim);
+            self.ahead.iter_mut().for_each(|witness| (witness.first, witness.records) = (witness.latest, 0));
+            *self.now.insert(now.max(claim))
+        } else {
+            self.settle(now.max(claim), None)
         }
+    }
+
+    /// Whether the row that was just taken is far ahead of the clock, but not of another device.
+    #[inline]
+    pub fn is_vouched_for(&self, row: &Row) -> bool {
+        self.ahead.iter().any(|witness| witness.device != row.hash && row.time <= witness.latest + LEAP)
     }
 
     fn weigh_leap(&mut self, device: KeyHash, claim: Timestamp, now: Timestamp) -> Timestamp {
@@ -72,24 +97,38 @@ impl StreamClock {
             return self.settle(claim, Some(device));
         }
         let witnesses = if claim > now { &mut self.ahead } else { &mut self.behind };
-        let persisted = match witnesses.iter_mut().find(|witness| witness.device == device) {
-            Some(witness) => {
-                (witness.first, witness.latest) = (witness.first.min(claim), claim);
-                witness.records = witness.records.saturating_add(1);
-                let (leap, lasted) = (witness.first.seconds_since(now), claim.seconds_since(witness.first));
-                claim > now && (lasted >= leap || witness.records > 2 && claim >= witness.first + SILENCE)
-            }
-            None => {
-                witnesses.push(Witness { device, first: claim, latest: claim, records: 1 });
-                false
-            }
+        let index = witnesses.iter().position(|witness| witness.device == device).unwrap_or_else(|| {
+            witnesses.push(Witness { device, first: claim, latest: claim, records: 0 });
+            witnesses.len() - 1
+        });
+        let witness = &mut witnesses[index];
+        (witness.first, witness.latest) = (witness.first.min(claim), claim);
+        witness.records = witness.records.saturating_add(1);
+        let (leap_us, lasted_us) = (witness.first.0 - now.0, claim.0 - witness.first.0);
+        let has_persisted = claim > now
+            && (witness.first <= now + LAG || witness.records >= PERSISTENCE)
+            && (lasted_us >= leap_us || claim >= witness.first + SILENCE);
+        let agrees = |other: &Witness| {
+            other.device != device && other.latest <= claim + SILENCE && claim <= other.latest + SILENCE
         };
-        if !persisted && witnesses.len() < QUORUM {
-            return now;
+        let has_company = witnesses.iter().any(agrees);
+
+        if witnesses.len() >= QUORUM || has_company && has_persisted {
+            let agreed = lower_median(witnesses.iter().map(|witness| witness.latest));
+            self.settle(agreed, None)
+        } else if has_company && claim > now && self.sole_witness.is_some() {
+            let agreed = witnesses
+                .iter()
+                .filter(|other| agrees(other))
+                .fold(claim, |agreed, other| agreed.min(other.latest));
+            self.settle(agreed, None)
+        } else if !has_persisted {
+            now
+        } else if lasted_us >= leap_us || self.sole_witness == Some(device) && !self.has_seen_several {
+            self.settle(claim, Some(device))
+        } else {
+            self.settle(Timestamp(now.0 + lasted_us), self.sole_witness)
         }
-        let (agreed, sole) =
-            (lower_median(witnesses.iter().map(|witness| witness.latest)), witnesses.len() == 1);
-        self.settle(agreed, sole.then_some(device))
     }
 
     #[inline]
@@ -125,7 +164,10 @@ mod tests {
         for offset in [18, 3000, 8 * 3600, -8 * 3600, 900_000_000] {
             let records = (0..2000).flat_map(|second| [((second % 5) as u8, second), (9, second + offset)]);
             assert!(
-                readings(records).into_iter().eq((0..2000).flat_map(|second| [second, second])),
+                readings([(1, 0)].into_iter().chain(records))
+                    .into_iter()
+                    .skip(1)
+                    .eq((0..2000).flat_map(|second| [second, second])),
                 "{offset}"
             );
         }
@@ -138,10 +180,23 @@ mod tests {
     }
 
     #[test]
-    fn a_lone_device_moves_the_clock_until_another_overrules_it() {
+    fn a_lone_device_shows_that_time_passes_but_not_what_time_it_is() {
         let night = (0..=10).map(|minute| (9, 30_000 + 60 * minute));
-        let clock = readings([(0, 0), (1, 0)].into_iter().chain(night).chain([(9, 30_660), (0, 700)]));
-        assert_eq!(clock[11..], [0, 30_600, 30_660, 700]);
+        let clock = readings([(0, 0), (1, 0)].into_iter().chain(night).chain([(9, 30_660), (0, 601)]));
+        assert_eq!(clock[11..], [0, 600, 600, 601]);
+    }
+
+    #[test]
+    fn a_few_stray_dates_move_nothing() {
+        assert_eq!(readings([(0, 0), (1, 0), (9, 700), (9, 1400), (9, 2100), (0, 1)]), [0, 0, 0, 0, 0, 1]);
+    }
+
+    #[test]
+    fn two_devices_overrule_a_slow_one_that_came_first() {
+        assert_eq!(
+            readings([(9, 0), (0, 30_000), (9, 10), (1, 30_010), (9, 20)]),
+            [0, 0, 10, 30_000, 30_000]
+        );
     }
 
     #[test]

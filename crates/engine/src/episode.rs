@@ -28,6 +28,11 @@ impl<Start> Detector<Start> {
         self.0.is_some()
     }
 
+    /// The episode under way, if `breach` has returned it.
+    pub fn announced(&self) -> Option<&Episode<Start>> {
+        self.0.as_deref().filter(|episode| episode.announced)
+    }
+
     pub fn heap_bytes(&self) -> usize {
         self.0.as_deref().map_or(0, size_of_val)
     }

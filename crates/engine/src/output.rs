@@ -1,4 +1,5 @@
-use ebbway_records::{Rejection, Timestamp};
+use compact_str::CompactString;
+use ebbway_records::{Fix, Rejection, Timestamp};
 
 use crate::Event;
 
@@ -55,4 +56,11 @@ pub struct Output {
     pub events: Vec<Emitted<Event>>,
     pub rejections: Vec<Emitted<Rejection>>,
     pub(crate) trigger: Trigger,
+}
+
+/// A vehicle's latest fix, and what each stage says of it.
+#[derive(Debug)]
+pub struct View {
+    pub fix: Fix,
+    pub stages: Vec<(CompactString, serde_json::Value)>,
 }

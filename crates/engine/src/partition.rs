@@ -4,14 +4,15 @@
 
 use std::{cmp::Ordering, sync::Arc};
 
-use ebbway_records::{Batch, Fault, Fix, Rejection, Row, Timestamp};
+use ebbway_records::{Batch, Fault, Fix, Rejection, Timestamp};
 use ebbway_sdo::{
     Cause, Container, GapHistogram, Handle, Key, Lifecycle, Limits, Stats, Store, Timer, prefetch,
+    versioned::{self, FormatError},
 };
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Accounts, Emitted, Output, Pipeline, Trigger,
+    Accounts, Emitted, Output, Pipeline, Trigger, View,
     stage::Notice,
     track::{Move, Provisional},
     vehicle::Vehicles,
@@ -26,12 +27,8 @@ pub enum Error {
     #[error(transparent)]
     State(#[from] ebbway_sdo::Error),
     #[error("the checkpoint cannot be read")]
-    Header(#[from] postcard::Error),
-    #[error("the checkpoint has format {0}, and this version reads format {FORMAT_VERSION}")]
-    Version(u8),
-    #[error(
-        "the state was stored in {stored} partitions, not {wanted}: set `partitions: {stored}`, or start with empty state"
-    )]
+    Header(#[from] FormatError),
+    #[error("the state was stored in {stored} partitions, not {wanted}")]
     PartitionCount { stored: u16, wanted: u16 },
     #[error("the vehicles' own fences cannot be loaded")]
     Attachments(#[source] Cause),
@@ -39,7 +36,6 @@ pub enum Error {
 
 #[derive(Serialize, Deserialize)]
 struct Header<'a> {
-    version: u8,
     partitions: u16,
     fingerprint: u64,
     now: Timestamp,
@@ -49,7 +45,7 @@ struct Header<'a> {
 /// A stretch of a batch, with the rows in it that belong to one partition.
 pub struct Feed<'a> {
     pub batch: &'a Batch,
-    /// The names of the inputs, by [`Row::input`].
+    /// The names of the inputs, by each row's `input`.
     pub inputs: &'a [String],
     /// The index of the stretch's first row.
     pub first: u32,
@@ -57,6 +53,8 @@ pub struct Feed<'a> {
     pub clock: &'a [Timestamp],
     /// Indexes into the batch, ascending.
     pub rows: &'a [u32],
+    /// The rows that [`StreamClock::is_vouched_for`](crate::StreamClock::is_vouched_for), ascending.
+    pub vouched: &'a [u32],
 }
 
 pub struct Partition {
@@ -82,12 +80,8 @@ impl Partition {
     ) -> Result<(Self, Option<Vec<u8>>), Error> {
         let lifecycle = Vehicles { pipeline: pipeline.clone(), attachments: Default::default() };
         let (vehicles, header) = Container::open(store, shard, lifecycle, limits).await?;
-        if let Some(&[version, ..]) = header.as_deref()
-            && version != FORMAT_VERSION
-        {
-            return Err(Error::Version(version));
-        }
-        let header: Option<Header> = header.as_deref().map(postcard::from_bytes).transpose()?;
+        let header: Option<Header> =
+            header.as_deref().map(|bytes| versioned::decode(FORMAT_VERSION, bytes)).transpose()?;
         if let Some(header) = header.as_ref().filter(|header| header.partitions != partitions) {
             return Err(Error::PartitionCount { stored: header.partitions, wanted: partitions });
         }
@@ -116,6 +110,15 @@ impl Partition {
         self.vehicles.gaps()
     }
 
+    /// The keys in memory, and their bytes.
+    pub fn resident(&self) -> (usize, usize) {
+        (self.vehicles.resident(), self.vehicles.resident_bytes())
+    }
+
+    pub fn set_caps(&mut self, limits: &Limits) {
+        self.vehicles.set_caps(limits.max_objects, limits.max_bytes);
+    }
+
     pub fn expiry_us(&self) -> i64 {
         self.vehicles.limits().expiry_us
     }
@@ -128,15 +131,60 @@ impl Partition {
     /// Stores all state with the caller's input `position`. All output so far must be durable.
     pub async fn checkpoint(&mut self, position: &[u8]) -> Result<(), Error> {
         let Self { partitions, fingerprint, now, .. } = *self;
-        let header =
-            postcard::to_stdvec(&Header { version: FORMAT_VERSION, partitions, fingerprint, now, position })?;
+        let header = versioned::encode(FORMAT_VERSION, &Header { partitions, fingerprint, now, position })?;
         Ok(self.vehicles.checkpoint(header).await?)
+    }
+
+    /// Fails if the partition has been taken over, or its store has rolled back.
+    pub async fn verify_lease(&mut self) -> Result<(), Error> {
+        Ok(self.vehicles.verify_lease().await?)
+    }
+
+    /// The vehicles that have changed since the last checkpoint; `None` for one that was removed.
+    pub fn changed_views(&mut self) -> Result<Vec<(Key, Option<View>)>, Error> {
+        let mut views = Vec::new();
+        self.vehicles.each_change(|key, vehicle| match vehicle {
+            Some(vehicle) => views.extend(vehicle.view(&self.pipeline).map(|view| (key.clone(), Some(view)))),
+            None => views.push((key.clone(), None)),
+        })?;
+        self.forget_attachments();
+        Ok(views)
+    }
+
+    /// Removes a vehicle with all its state, and closes what it had open.
+    pub async fn remove(&mut self, key: &str, output: &mut Output) -> Result<(), Error> {
+        self.fetch(vec![key.into()]).await?;
+        let handle = self.vehicles.acquire(key, None)?;
+        self.discard(handle, key, self.now, output);
+        self.forget_attachments();
+        Ok(())
+    }
+
+    /// If `needs_reconfiguring` follows, take a checkpoint first, as only stored vehicles are reconfigured.
+    pub fn replace_pipeline(&mut self, pipeline: Arc<Pipeline>) -> Result<(), Error> {
+        self.vehicles.passivate_all()?;
+        self.forget_attachments();
+        self.vehicles.lifecycle_mut().pipeline = pipeline.clone();
+        self.pipeline = pipeline;
+        Ok(())
+    }
+
+    pub fn needs_reconfiguring(&self) -> bool {
+        self.fingerprint != self.pipeline.fingerprint
+    }
+
+    /// Lets idle state leave memory as if it were `time`, which changes no result. Returns whether a
+    /// timer would be due then.
+    pub async fn rest(&mut self, time: Timestamp) -> Result<bool, Error> {
+        self.vehicles.advance(time.0)?;
+        self.forget_attachments();
+        Ok(self.vehicles.next_due(time.0).await?.is_some())
     }
 
     /// Brings a page of stored vehicles in line with a changed pipeline. Call it before `process`,
     /// until it returns false.
     pub async fn reconfigure(&mut self, output: &mut Output) -> Result<bool, Error> {
-        if self.fingerprint == self.pipeline.fingerprint {
+        if !self.needs_reconfiguring() {
             return Ok(false);
         }
         let (keys, cursor) = self.vehicles.stored_keys(self.reconfigure_cursor.as_deref()).await?;
@@ -185,7 +233,7 @@ impl Partition {
             self.advance(now)?;
             output.trigger = Trigger { row: index, deadline: Timestamp::MAX };
             let handle = self.vehicles.acquire(key, hint)?;
-            self.on_row(feed, &feed.batch.rows[index as usize], key, handle, output);
+            self.on_row(feed, index, key, handle, output);
             self.release(handle)?;
         }
         self.fire_timers(feed, end, end, output).await?;
@@ -236,7 +284,8 @@ impl Partition {
     }
 
     #[inline]
-    fn on_row(&mut self, feed: &Feed, row: &Row, key: &str, handle: Handle, output: &mut Output) {
+    fn on_row(&mut self, feed: &Feed, index: u32, key: &str, handle: Handle, output: &mut Output) {
+        let row = &feed.batch.rows[index as usize];
         let fix = row.fix();
         let rejection = |fault, reason| {
             Rejection::new(
@@ -247,7 +296,11 @@ impl Partition {
                 feed.batch.text(row),
             )
         };
-        let track = &self.vehicles.object_mut(handle).track;
+        let vehicle = self.vehicles.object_mut(handle);
+        if vehicle.track.had_a_false_start(&fix, self.now) && self.pipeline.max_speed_kmh.is_some() {
+            vehicle.start_over(&self.pipeline);
+        }
+        let track = &vehicle.track;
         let is_provisional_again = track.provisional.as_ref().is_some_and(|held| held.fix.time == fix.time);
         match track.latest.map_or(Ordering::Greater, |latest| fix.time.cmp(&latest.time)) {
             Ordering::Less => self.accounts.late += 1,
@@ -256,7 +309,10 @@ impl Partition {
                     self.settle_provisional(handle, key, fix.time, output);
                 }
                 let track = &mut self.vehicles.object_mut(handle).track;
-                if self.pipeline.max_speed_kmh.is_some() && track.is_leap(&fix, self.now) {
+                if self.pipeline.max_speed_kmh.is_some()
+                    && track.is_leap(&fix, self.now)
+                    && feed.vouched.binary_search(&index).is_err()
+                {
                     let reason =
                         "over an hour ahead of all else, and the vehicle's next fix is earlier".into();
                     track.provisional =
@@ -296,6 +352,14 @@ impl Partition {
         self.accounts.corrected += u64::from(fix.time_corrected);
         self.accounts.with_speed += u64::from(fix.speed_kmh.is_some());
         Ok(())
+    }
+
+    fn discard(&mut self, handle: Handle, key: &str, time: Timestamp, output: &mut Output) {
+        self.settle_provisional(handle, key, Timestamp::MAX, output);
+        let mut vehicle = self.vehicles.remove(handle);
+        vehicle.notify(&self.pipeline, key, Notice::Silence(i64::MAX), None, output);
+        vehicle.notify(&self.pipeline, key, Notice::Remove, Some(time), output);
+        self.vehicles.lifecycle_mut().passivate(key, vehicle);
     }
 
     fn reject(&mut self, item: Rejection, output: &mut Output) {
@@ -360,10 +424,7 @@ impl Partition {
             None if !self.is_closing
                 && self.pipeline.retention.is_some_and(|retention| heard_at + retention <= deadline) =>
             {
-                vehicle.notify(&self.pipeline, key, Notice::Silence(i64::MAX), None, output);
-                vehicle.notify(&self.pipeline, key, Notice::Remove, Some(deadline), output);
-                let vehicle = self.vehicles.remove(handle);
-                self.vehicles.lifecycle_mut().passivate(key, vehicle);
+                self.discard(handle, key, deadline, output);
                 return Ok(());
             }
             _ => {}

@@ -2,8 +2,9 @@ use std::{any::Any, time::Duration};
 
 use compact_str::CompactString;
 use ebbway_records::{Fix, Timestamp};
-use ebbway_sdo::Cause;
+use ebbway_sdo::{Cause, versioned};
 use serde::{Serialize, de::DeserializeOwned};
+use serde_json::Value;
 
 use crate::{Attachment, Emitted, Event, Output};
 
@@ -32,6 +33,11 @@ pub trait Stage: Send + Sync + 'static {
 
     /// The vehicle is being removed, after a last silence. `last` has the time of the removal.
     fn on_remove(&self, _state: &mut Self::State, _last: &Fix, _context: &mut Context) {}
+
+    /// The state as the live view shows it.
+    fn describe(&self, _state: &Self::State) -> Value {
+        Value::Null
+    }
 
     /// The memory that the state holds beyond its own size.
     fn heap_bytes(&self, _state: &Self::State) -> usize {
@@ -87,6 +93,7 @@ pub(crate) trait AnyStage: Send + Sync {
     fn prefetch(&self, state: &State);
     fn save(&self, state: &State, bytes: &mut Vec<u8>) -> Result<(), Cause>;
     fn load(&self, bytes: &[u8]) -> Result<State, Cause>;
+    fn describe(&self, state: &State) -> Value;
     fn heap_bytes(&self, state: &State) -> usize;
     fn patience(&self, state: &State) -> Option<Duration>;
     /// Returns the patience that follows.
@@ -124,14 +131,11 @@ impl<S: Stage> AnyStage for S {
     }
 
     fn load(&self, bytes: &[u8]) -> Result<State, Cause> {
-        match postcard::take_from_bytes::<u8>(bytes)? {
-            (version, state) if version == S::STATE_VERSION => {
-                Ok(Box::new(postcard::from_bytes::<S::State>(state)?))
-            }
-            (version, _) => {
-                Err(format!("its {} state has format {version}, not {}", S::KIND, S::STATE_VERSION).into())
-            }
-        }
+        Ok(Box::new(versioned::decode::<S::State>(S::STATE_VERSION, bytes)?))
+    }
+
+    fn describe(&self, state: &State) -> Value {
+        Stage::describe(self, own::<S>(state))
     }
 
     fn heap_bytes(&self, state: &State) -> usize {

@@ -21,6 +21,7 @@ pub(crate) struct Track {
     /// When `latest` was taken or processed, whichever is later. Silence counts from here, so a device
     /// whose clock is behind is not taken for a silent one.
     pub heard_at: Timestamp,
+    pub has_several_fixes: bool,
     pub provisional: Option<Box<Provisional>>,
     elsewhere: Option<Box<Elsewhere>>,
 }
@@ -56,6 +57,14 @@ impl Track {
     #[inline]
     pub fn is_leap(&self, fix: &Fix, now: Timestamp) -> bool {
         fix.time > now + LEAP && self.latest.is_none_or(|latest| fix.time > latest.time + LEAP)
+    }
+
+    /// Whether the only fix so far set the stream's clock, with nothing to be compared with, and `fix`
+    /// shows that it was dated too far ahead.
+    #[inline]
+    pub fn had_a_false_start(&self, fix: &Fix, now: Timestamp) -> bool {
+        !self.has_several_fixes
+            && self.latest.is_some_and(|first| first.time == now && first.time > fix.time + LEAP)
     }
 
     /// Judges a fix that is later than `latest`.

@@ -7,12 +7,12 @@
 use std::{sync::Arc, time::Duration};
 
 use ebbway_records::{Fix, Timestamp};
-use ebbway_sdo::{Cause, Key, Lifecycle, prefetch};
+use ebbway_sdo::{Cause, Key, Lifecycle, prefetch, versioned::after_version};
 use foldhash::HashMap;
 use smallvec::SmallVec;
 
 use crate::{
-    Attachment, Context, Output, Pipeline, SILENCE, Step,
+    Attachment, Context, Output, Pipeline, SILENCE, Step, View,
     stage::{AnyStage, Notice, State},
     track::Track,
 };
@@ -64,10 +64,18 @@ impl Vehicle {
         if pipeline.derive_speed {
             fix.speed_kmh =
                 from.map(|from| from.point.distance_m(fix.point) / fix.time.seconds_since(from.time) * 3.6);
+            // A poor fix that is too near to be a jump still shows as an impossible speed.
+            fix.speed_kmh.take_if(|speed| pipeline.max_speed_kmh.is_some_and(|max| *speed > max));
         }
+        self.track.has_several_fixes = previous.is_some();
         (self.track.latest, self.track.heard_at) = (Some(*fix), fix.time.max(now));
         let step = Step { fix, from };
         self.each_stage(pipeline, key, output, |stage, state, context| stage.on_fix(state, &step, context));
+    }
+
+    pub fn start_over(&mut self, pipeline: &Pipeline) {
+        (self.track, self.patience) = (Track::default(), None);
+        self.states = pipeline.stages.iter().map(|named| named.stage.new_state()).collect();
     }
 
     /// `time` replaces that of the last fix, unless it is earlier.
@@ -101,6 +109,15 @@ impl Vehicle {
             context.stage = &named.name;
             self.patience = shorter(self.patience, call(&*named.stage, state, &mut context));
         }
+    }
+
+    pub fn view(&self, pipeline: &Pipeline) -> Option<View> {
+        let stages = pipeline
+            .stages
+            .iter()
+            .zip(&self.states)
+            .map(|(named, state)| (named.name.clone(), named.stage.describe(state)));
+        Some(View { fix: self.track.latest?, stages: stages.collect() })
     }
 
     /// When the vehicle next needs attention, if no record of its own comes first.
@@ -158,13 +175,7 @@ impl Lifecycle for Vehicles {
 
     /// A stage that is new starts afresh, and the state of one that is gone is dropped.
     fn activate(&mut self, key: &str, bytes: &[u8]) -> Result<Vehicle, Cause> {
-        let (version, bytes) = postcard::take_from_bytes::<u8>(bytes)?;
-        if version != FORMAT_VERSION {
-            return Err(
-                format!("it has format {version}, and this version reads format {FORMAT_VERSION}").into()
-            );
-        }
-        let (track, mut bytes) = postcard::take_from_bytes(bytes)?;
+        let (track, mut bytes) = postcard::take_from_bytes(after_version(bytes, FORMAT_VERSION)?)?;
         let mut stored = SmallVec::<[([u8; 6], &[u8]); 8]>::new();
         while !bytes.is_empty() {
             let (section, rest) = postcard::take_from_bytes(bytes)?;

@@ -179,6 +179,11 @@ impl Stage for Geofence {
         close(visits, last, "vehicleRemoved", context, |_, _| true);
     }
 
+    fn describe(&self, visits: &Visits) -> serde_json::Value {
+        let announced = visits.open.iter().filter(|visit| visit.unannounced.is_none());
+        serde_json::json!({"fences": announced.map(|visit| visit.fence.as_str()).collect::<Vec<_>>()})
+    }
+
     fn heap_bytes(&self, visits: &Visits) -> usize {
         if visits.open.spilled() { visits.open.capacity() * size_of::<Visit>() } else { 0 }
     }

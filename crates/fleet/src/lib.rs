@@ -5,6 +5,8 @@ mod geofence;
 mod library;
 mod overspeed;
 mod pipeline;
+mod registry;
 
-pub use catalogue::{Catalogue, CatalogueBuilder};
+pub use catalogue::Catalogue;
 pub use pipeline::pipeline;
+pub use registry::{Edit, Registry};

@@ -1,7 +1,7 @@
 //! The fences of particular vehicles, kept in a store and loaded with those vehicles' state.
 //!
-//! `vehicle/KEY` holds a run of assignments, and `shape/HASH` an outline. Equal outlines are stored
-//! once, and share one index in memory.
+//! `vehicle/KEY` holds a run of entries, oldest first, and `shape/HASH` an outline. Equal outlines are
+//! stored once, and share one index in memory.
 
 use std::{
     collections::VecDeque,
@@ -9,9 +9,9 @@ use std::{
 };
 
 use async_trait::async_trait;
-use compact_str::format_compact;
+use compact_str::{CompactString, format_compact};
 use ebbway_engine::{Attachment, Attachments};
-use ebbway_geo::{Fence, FenceSet, Outline, Shape};
+use ebbway_geo::{Fence, FenceSet, Shape, geojson::Feature};
 use ebbway_sdo::{Cause, Checkpoint, Key, Lease, Store};
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
@@ -23,12 +23,19 @@ const RECENT_SHAPES_BYTES: usize = 8 << 20;
 
 type ShapeId = u128;
 
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Part {
+    pub fence: Fence,
+    pub shape: ShapeId,
+    pub since: u64,
+}
+
 #[derive(Serialize, Deserialize)]
-struct Assignment {
-    fence: Fence,
-    shape: ShapeId,
-    /// The vehicles that the shape's memory is charged to, in equal parts.
-    sharers: usize,
+pub(crate) enum Entry {
+    /// The shape's memory is charged to `sharers` vehicles in equal parts.
+    Assigned { part: Part, sharers: usize },
+    /// Cancels the earlier entries of one fence, or of all.
+    Revoked { name: Option<CompactString>, since: u64 },
 }
 
 fn vehicle_key(key: &str) -> Key {
@@ -39,55 +46,108 @@ fn shape_key(id: ShapeId) -> Key {
     format_compact!("shape/{id:x}")
 }
 
-pub(crate) struct LibraryWriter {
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+pub(crate) struct Library {
     store: Arc<dyn Store>,
-    lease: Lease,
+    lease: futures::lock::Mutex<Lease>,
+    /// For each name, the versions at which its fences were replaced.
+    superseded: Mutex<HashMap<CompactString, Vec<u64>>>,
+    cache: Mutex<ShapeCache>,
+}
+
+impl Library {
+    pub async fn open(store: Arc<dyn Store>) -> Result<Self, Cause> {
+        let lease = store.claim("fences").await?.lease.into();
+        Ok(Self { store, lease, superseded: Mutex::default(), cache: Mutex::default() })
+    }
+
+    pub fn supersede(&self, name: &str, version: u64) {
+        lock(&self.superseded).entry(name.into()).or_default().push(version);
+    }
+
+    /// Whether what was said of a fence at version `since` holds at `version`.
+    pub fn is_in_force(&self, name: &str, since: u64, version: u64) -> bool {
+        let superseded = lock(&self.superseded);
+        let replaced_at = superseded
+            .get(name)
+            .and_then(|versions| versions.get(versions.partition_point(|&at| at <= since)));
+        since <= version && replaced_at.is_none_or(|&at| at > version)
+    }
+
+    pub async fn shapes(&self, mut ids: Vec<ShapeId>) -> Result<HashMap<ShapeId, Arc<Shape>>, Cause> {
+        ids.sort_unstable();
+        ids.dedup();
+        let mut shapes: HashMap<_, _> =
+            ids.iter().filter_map(|id| Some((*id, lock(&self.cache).in_use.get(id)?.upgrade()?))).collect();
+        ids.retain(|id| !shapes.contains_key(id));
+        if !ids.is_empty() {
+            let keys: Vec<Key> = ids.iter().map(|&id| shape_key(id)).collect();
+            for (id, bytes) in ids.into_iter().zip(self.load(&keys).await?) {
+                let shape =
+                    Arc::new(Shape::new(&postcard::from_bytes(&bytes.ok_or("a fence's shape is missing")?)?));
+                lock(&self.cache).insert(id, &shape);
+                shapes.insert(id, shape);
+            }
+        }
+        Ok(shapes)
+    }
+
+    async fn load(&self, keys: &[Key]) -> Result<Vec<Option<Vec<u8>>>, Cause> {
+        Ok(self.store.load(&*self.lease.lock().await, keys).await?)
+    }
+}
+
+pub(crate) struct LibraryWriter {
+    library: Arc<Library>,
     shapes: HashMap<Key, Vec<u8>>,
-    assignments: HashMap<Key, Vec<u8>>,
+    entries: HashMap<Key, Vec<u8>>,
     buffered_bytes: usize,
-    is_used: bool,
+    pub has_assigned: bool,
 }
 
 impl LibraryWriter {
-    pub async fn new(store: Arc<dyn Store>) -> Result<Self, Cause> {
-        let lease = store.claim("fences").await?.lease;
-        Ok(Self {
-            store,
-            lease,
+    pub fn new(library: Arc<Library>) -> Self {
+        Self {
+            library,
             shapes: HashMap::default(),
-            assignments: HashMap::default(),
+            entries: HashMap::default(),
             buffered_bytes: 0,
-            is_used: false,
-        })
-    }
-
-    pub fn add_shape(&mut self, outline: &Outline) -> Result<ShapeId, Cause> {
-        let bytes = postcard::to_stdvec(outline)?;
-        let id = xxh3_128(&bytes);
-        self.buffered_bytes += bytes.capacity();
-        self.shapes.insert(shape_key(id), bytes);
-        Ok(id)
-    }
-
-    pub async fn assign(
-        &mut self,
-        vehicle: &str,
-        fence: &Fence,
-        shapes: &[ShapeId],
-        sharers: usize,
-    ) -> Result<(), Cause> {
-        self.is_used = true;
-        let bytes = self.assignments.entry(vehicle_key(vehicle)).or_default();
-        for &shape in shapes {
-            postcard::to_io(&Assignment { fence: fence.clone(), shape, sharers }, &mut *bytes)?;
-            self.buffered_bytes += 2 * size_of::<Assignment>() + fence.name.len();
+            has_assigned: false,
         }
+    }
+
+    pub async fn add_shapes(&mut self, feature: &Feature, since: u64) -> Result<Vec<Part>, Cause> {
+        let mut parts = Vec::new();
+        for outline in &feature.parts {
+            let bytes = postcard::to_stdvec(outline)?;
+            let (shape, weight) = (xxh3_128(&bytes), bytes.capacity());
+            self.shapes.insert(shape_key(shape), bytes);
+            parts.push(Part { fence: feature.fence.clone(), shape, since });
+            self.account(weight).await?;
+        }
+        Ok(parts)
+    }
+
+    pub async fn append(&mut self, vehicle: &str, entry: &Entry) -> Result<(), Cause> {
+        self.has_assigned |= matches!(entry, Entry::Assigned { .. });
+        postcard::to_io(entry, self.entries.entry(vehicle_key(vehicle)).or_default())?;
+        self.account(2 * size_of::<Entry>()).await
+    }
+
+    async fn account(&mut self, bytes: usize) -> Result<(), Cause> {
+        self.buffered_bytes += bytes;
         if self.buffered_bytes > WRITE_BUFFER_BYTES { self.flush().await } else { Ok(()) }
     }
 
-    async fn flush(&mut self) -> Result<(), Cause> {
-        let (vehicles, added): (Vec<Key>, Vec<Vec<u8>>) = self.assignments.drain().unzip();
-        let earlier = self.store.load(&self.lease, &vehicles).await?;
+    pub async fn flush(&mut self) -> Result<(), Cause> {
+        if std::mem::take(&mut self.buffered_bytes) == 0 {
+            return Ok(());
+        }
+        let (vehicles, added): (Vec<Key>, Vec<Vec<u8>>) = self.entries.drain().unzip();
+        let earlier = self.library.load(&vehicles).await?;
         let merged = earlier
             .into_iter()
             .zip(added)
@@ -98,23 +158,11 @@ impl LibraryWriter {
             .chain(self.shapes.drain())
             .map(|(key, bytes)| (key, Some(bytes)))
             .collect();
-        self.store.commit(&self.lease, &Checkpoint { objects, ..Checkpoint::default() }).await?;
-        self.lease.checkpoint += 1;
-        self.buffered_bytes = 0;
+        let mut lease = self.library.lease.lock().await;
+        self.library.store.commit(&lease, &Checkpoint { objects, ..Checkpoint::default() }).await?;
+        lease.checkpoint += 1;
         Ok(())
     }
-
-    /// `None` if no vehicle has a fence of its own.
-    pub async fn finish(mut self) -> Result<Option<Library>, Cause> {
-        self.flush().await?;
-        Ok(self.is_used.then(|| Library { store: self.store, lease: self.lease, cache: Mutex::default() }))
-    }
-}
-
-pub(crate) struct Library {
-    store: Arc<dyn Store>,
-    lease: Lease,
-    cache: Mutex<ShapeCache>,
 }
 
 #[derive(Default)]
@@ -141,54 +189,53 @@ impl ShapeCache {
     }
 }
 
-impl Library {
-    fn cache(&self) -> MutexGuard<'_, ShapeCache> {
-        self.cache.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    async fn shapes(&self, mut ids: Vec<ShapeId>) -> Result<HashMap<ShapeId, Arc<Shape>>, Cause> {
-        ids.sort_unstable();
-        ids.dedup();
-        let mut shapes: HashMap<_, _> =
-            ids.iter().filter_map(|id| Some((*id, self.cache().in_use.get(id)?.upgrade()?))).collect();
-        ids.retain(|id| !shapes.contains_key(id));
-        if !ids.is_empty() {
-            let keys: Vec<Key> = ids.iter().map(|&id| shape_key(id)).collect();
-            for (id, bytes) in ids.into_iter().zip(self.store.load(&self.lease, &keys).await?) {
-                let shape =
-                    Arc::new(Shape::new(&postcard::from_bytes(&bytes.ok_or("a fence's shape is missing")?)?));
-                self.cache().insert(id, &shape);
-                shapes.insert(id, shape);
-            }
-        }
-        Ok(shapes)
-    }
+/// The library as of one version.
+pub(crate) struct OwnFences {
+    pub library: Arc<Library>,
+    pub version: u64,
 }
 
-fn assignments(mut bytes: &[u8]) -> Result<Vec<Assignment>, postcard::Error> {
-    let mut assignments = Vec::new();
-    while !bytes.is_empty() {
-        let (assignment, rest) = postcard::take_from_bytes(bytes)?;
-        assignments.push(assignment);
-        bytes = rest;
+impl OwnFences {
+    /// The parts that a vehicle's entries leave it with, each with its sharers.
+    fn parts(&self, mut entries: &[u8]) -> Result<Vec<(Part, usize)>, postcard::Error> {
+        let mut parts: Vec<(Part, usize)> = Vec::new();
+        while !entries.is_empty() {
+            let (entry, rest) = postcard::take_from_bytes(entries)?;
+            match entry {
+                Entry::Assigned { part, sharers }
+                    if self.library.is_in_force(&part.fence.name, part.since, self.version) =>
+                {
+                    parts.push((part, sharers));
+                }
+                Entry::Revoked { name, since } if since <= self.version => {
+                    parts.retain(|(part, _)| name.as_ref().is_some_and(|name| part.fence.name != *name));
+                }
+                _ => {}
+            }
+            entries = rest;
+        }
+        Ok(parts)
     }
-    Ok(assignments)
 }
 
 #[async_trait]
-impl Attachments for Library {
+impl Attachments for OwnFences {
     async fn load(&self, vehicles: &[Key]) -> Result<Vec<Option<Attachment>>, Cause> {
         let keys: Vec<Key> = vehicles.iter().map(|vehicle| vehicle_key(vehicle)).collect();
-        let stored = self.store.load(&self.lease, &keys).await?;
+        let stored = self.library.load(&keys).await?;
         let lists = stored
             .iter()
-            .map(|bytes| assignments(bytes.as_deref().unwrap_or_default()))
+            .map(|bytes| self.parts(bytes.as_deref().unwrap_or_default()))
             .collect::<Result<Vec<_>, _>>()?;
-        let shapes = self.shapes(lists.iter().flatten().map(|assignment| assignment.shape).collect()).await?;
-        let attach = |list: Vec<Assignment>| {
-            let bytes =
-                list.iter().map(|own| size_of::<FenceSet>() + shapes[&own.shape].bytes() / own.sharers).sum();
-            let set: FenceSet = list.into_iter().map(|own| (own.fence, shapes[&own.shape].clone())).collect();
+        let shapes =
+            self.library.shapes(lists.iter().flatten().map(|(part, _)| part.shape).collect()).await?;
+        let attach = |list: Vec<(Part, usize)>| {
+            let bytes = list
+                .iter()
+                .map(|(part, sharers)| size_of::<FenceSet>() + shapes[&part.shape].bytes() / sharers)
+                .sum();
+            let set: FenceSet =
+                list.into_iter().map(|(part, _)| (part.fence, shapes[&part.shape].clone())).collect();
             Attachment { value: Arc::new(set), bytes }
         };
         Ok(lists.into_iter().map(|list| (!list.is_empty()).then(|| attach(list))).collect())

@@ -72,6 +72,10 @@ impl Stage for Overspeed {
         end(speeding, last, context);
     }
 
+    fn describe(&self, speeding: &Speeding) -> serde_json::Value {
+        serde_json::json!({"speedingSince": speeding.announced().map(|episode| episode.since.to_string())})
+    }
+
     fn heap_bytes(&self, speeding: &Speeding) -> usize {
         speeding.heap_bytes()
     }

@@ -11,7 +11,7 @@ use serde_json::{Map, Value};
 
 use crate::{Fence, Outline, OutlineError, Point};
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug, PartialEq, serde::Serialize, Deserialize)]
 pub struct Feature {
     pub fence: Fence,
     pub parts: Vec<Outline>,
@@ -126,6 +126,7 @@ fn feature(
 fn text(value: &Value) -> Option<CompactString> {
     match value {
         Value::String(text) if !text.trim().is_empty() => Some(text.trim().into()),
+        Value::Number(number) if number.is_f64() => Some(number.as_f64()?.to_string().into()),
         Value::Number(number) => Some(number.to_string().into()),
         _ => None,
     }
@@ -158,8 +159,10 @@ impl Properties {
     fn vehicles(&self) -> Result<Option<Vec<CompactString>>, FeatureError> {
         let keys = |value: &Value| match value {
             Value::Array(keys) => keys.iter().map(text).collect(),
-            // Tools that have no list type keep a list as text.
+            // Tools that have no list type keep a list as text, GDAL as `(2:a,b)`.
             Value::String(list) => {
+                let counted = list.strip_prefix('(').and_then(|list| list.strip_suffix(')')?.split_once(':'));
+                let list = counted.map_or(list.as_str(), |(_, keys)| keys);
                 let keys = list.split([',', ';']).map(|key| key.trim_matches([' ', '[', ']', '"', '\'']));
                 Some(keys.filter(|key| !key.is_empty()).map(Into::into).collect())
             }

@@ -19,6 +19,8 @@ pub enum OutlineError {
     Size(&'static str, f64, f64),
     #[error("the outline goes round the earth more than once")]
     Winding,
+    #[error("a hole in a polygon that spans the world crosses the date line: split it there")]
+    HoleOnTheSeam,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -51,6 +53,10 @@ impl Outline {
                 middle = own_middle;
             }
             close_over_the_pole(ring);
+        }
+        let (shell, all) = (Rect::of(&rings[0]), Rect::of(&rings.concat()));
+        if shell.east - shell.west >= 360.0 && (all.west < shell.west || all.east > shell.east) {
+            return Err(OutlineError::HoleOnTheSeam);
         }
         Ok(Self(Kind::Polygon { rings }))
     }

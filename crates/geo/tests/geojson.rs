@@ -40,6 +40,9 @@ fn properties_read_alike_from_tools_that_keep_them_as_text() {
         r#"{"Radius": "50", "speed_limit": "30", "VEHICLES": "a, 12", "width": null, "name": ""}"#,
     );
     assert_eq!(features(&exported), features(&clean));
+    for vehicles in [r#""(2:a,12)""#, r#"["a", 12.0]"#] {
+        assert_eq!(features(&clean.replace(r#"["a", 12]"#, vehicles)), features(&clean));
+    }
     assert_eq!(features(&clean).unwrap()[0].vehicles, Some(vec!["a".into(), "12".into()]));
 }
 

@@ -56,7 +56,7 @@ impl Cell {
 pub(crate) fn split_record(
     text: &[u8],
     start: usize,
-    separator: u8,
+    (separator, width): (u8, Option<usize>),
     is_final: bool,
     cells: &mut Vec<Cell>,
 ) -> Option<usize> {
@@ -80,9 +80,15 @@ pub(crate) fn split_record(
                 close = found + 2;
             }
             let after = quoted.as_ref().map_or(limit, |span| skip_blanks(span.end + 1));
-            if after == text.len() && !is_final {
+            // Without its closing quote, the last line may not be whole yet.
+            let inside = quoted
+                .clone()
+                .unwrap_or_else(|| first..first + memrchr(b'\n', &text[first..limit]).unwrap_or(0));
+            let is_stray = width.is_some_and(|width| holds_a_record(&text[inside], separator, width));
+            if after == text.len() && !is_final && !is_stray {
                 return None;
             }
+            quoted.take_if(|_| is_stray);
             quoted =
                 quoted.filter(|_| text.get(after).is_none_or(|&byte| byte == separator || byte == b'\n'));
         }
@@ -102,6 +108,15 @@ pub(crate) fn split_record(
         }
         at = end + 1;
     }
+}
+
+/// Whether some line after the first looks like a record, which shows that the quote before it is astray.
+fn holds_a_record(quoted: &[u8], separator: u8, width: usize) -> bool {
+    let is_record = |line: &[u8]| {
+        memchr_iter(separator, line).count() + 1 == width
+            && line.iter().filter(|byte| byte.is_ascii_digit()).count() >= 10
+    };
+    memchr(b'\n', quoted).is_some_and(|end| quoted[end + 1..].split(|&byte| byte == b'\n').any(is_record))
 }
 
 /// Bit masks of the next 64 bytes: of separators, and of line ends and quotes. The text ends in line ends.
@@ -145,6 +160,19 @@ fn split_plain(text: &[u8], separator: u8, ends: &mut [usize]) -> Option<usize> 
 }
 
 impl Dialect {
+    fn shape(&self) -> (u8, Option<usize>) {
+        (self.separator, Some(self.header.len()))
+    }
+
+    /// Whether a line names all the fields. One that is not filler has them in other columns.
+    pub fn is_header(&self, line: &[u8]) -> bool {
+        let cells = || line.split(|&byte| byte == self.separator).map(String::from_utf8_lossy);
+        self.columns
+            .iter()
+            .flatten()
+            .all(|&column| cells().any(|cell| same_name(&cell, &self.header[column])))
+    }
+
     /// The length of the whole records at the start of `text`.
     pub fn complete_len(&self, text: &[u8]) -> usize {
         let line_start =
@@ -152,7 +180,7 @@ impl Dialect {
         let (mut done, mut cells) = (0, Vec::new());
         while let Some(quote) = memchr(b'"', &text[done..]) {
             done = line_start(done, done + quote);
-            match split_record(text, done, self.separator, false, &mut cells) {
+            match split_record(text, done, self.shape(), false, &mut cells) {
                 Some(end) => done = end + 1,
                 None => return done,
             }
@@ -176,7 +204,7 @@ impl Dialect {
                 record(Ok(&plain), start..start + len, line);
                 start += len;
             } else {
-                let end = split_record(text, start, self.separator, true, &mut cells).unwrap_or(text.len());
+                let end = split_record(text, start, self.shape(), true, &mut cells).unwrap_or(text.len());
                 match self.pick(text, &cells) {
                     Ok(picked) => record(Ok(&picked.each_ref().map(|cell| &**cell)), start..end, line),
                     Err(refusal) => record(Err(refusal), start..end, line),
@@ -212,10 +240,17 @@ impl Dialect {
             .map(|column| column.map_or(Cow::Borrowed(&[][..]), |column| cells[column].text(text))))
     }
 
+    /// Whether the first record of `text` has as many cells as there are columns.
+    pub fn fits(&self, text: &[u8]) -> bool {
+        let mut cells = Vec::with_capacity(self.header.len());
+        split_record(text, 0, self.shape(), true, &mut cells);
+        cells.len() == self.header.len()
+    }
+
     /// Whether a line holds no record: it is empty, or repeats the header as in files joined together.
     pub fn is_filler(&self, line: &[u8]) -> bool {
         let mut cells = Vec::new();
-        split_record(line, 0, self.separator, true, &mut cells);
+        split_record(line, 0, self.shape(), true, &mut cells);
         let is_name = |&column: &usize| {
             cells.get(column).is_some_and(|cell| {
                 same_name(&String::from_utf8_lossy(&cell.text(line)), &self.header[column])

@@ -102,6 +102,16 @@ impl Decoder {
         batch
     }
 
+    /// Fails if the rows after some line of a decoded batch would be read from the wrong columns.
+    pub fn check_for_another_header(&self, batch: &Batch) -> Result<(), HeaderError> {
+        let Syntax::Csv(dialect) = &self.layout.0 else { return Ok(()) };
+        let mut suspects =
+            batch.rejected.iter().filter(|bad| matches!(bad.fault, Fault::BadTime | Fault::Malformed));
+        suspects
+            .find(|bad| dialect.is_header(bad.text.as_bytes()))
+            .map_or(Ok(()), |bad| Err(HeaderError::Changed(bad.line)))
+    }
+
     /// The batch of a line that is longer than [`MAX_LINE_BYTES`], given its start.
     pub fn reject_long_line(&self, start: &[u8], line: u64) -> Batch {
         let reason =

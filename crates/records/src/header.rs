@@ -24,6 +24,10 @@ pub enum HeaderError {
          `columns` in the source, and if it is not UTF-8, set its `encoding`"
     )]
     NotFound(String),
+    #[error(
+        "line {0} is a header with other columns: pass the files that were joined here as inputs of their own"
+    )]
+    Changed(u64),
     #[error("`columns` lists {listed} columns, but the first rows have {found}")]
     Width { listed: usize, found: usize },
 }
@@ -63,6 +67,10 @@ fn dialect(schema: &Schema, separator: u8, header: Vec<String>, line: usize) -> 
     Ok(Dialect { separator, header, columns })
 }
 
+pub(crate) fn dialects(schema: &Schema, columns: &[String]) -> Result<Vec<Dialect>, HeaderError> {
+    SEPARATORS.into_iter().map(|separator| dialect(schema, separator, columns.into(), 0)).collect()
+}
+
 /// Returns the dialect and where the records start, or `None` if more text is needed to tell.
 pub(crate) fn detect(
     schema: &Schema,
@@ -75,7 +83,9 @@ pub(crate) fn detect(
     for (line, start) in (1..=MAX_TITLE_LINES).zip(line_starts) {
         lines = line;
         for separator in SEPARATORS {
-            let Some(end) = split_record(text, start, separator, is_final, &mut cells) else { continue };
+            let Some(end) = split_record(text, start, (separator, None), is_final, &mut cells) else {
+                continue;
+            };
             let row: Vec<String> =
                 cells.iter().map(|cell| String::from_utf8_lossy(&cell.text(text)).trim().into()).collect();
             let filled = row.iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1);
@@ -105,10 +115,10 @@ pub(crate) fn detect(
     if is_final || lines == MAX_TITLE_LINES { Err(best.1) } else { Ok(None) }
 }
 
-/// The start of the first line up to `limit` that has more than two cells with text in them.
+/// The start of the first line up to `limit` that has more than one cell with text in it.
 fn first_record(text: &[u8], limit: usize, separator: u8) -> usize {
     let is_title = |line: &&[u8]| {
-        line.split(|&byte| byte == separator).filter(|cell| !cell.trim_ascii().is_empty()).count() <= 2
+        line.split(|&byte| byte == separator).filter(|cell| !cell.trim_ascii().is_empty()).count() <= 1
     };
     text[..limit].split_inclusive(|&byte| byte == b'\n').take_while(is_title).map(<[u8]>::len).sum()
 }

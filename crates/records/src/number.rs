@@ -75,7 +75,7 @@ fn parse_unusual(text: &[u8]) -> Option<f64> {
 
 /// Whether a cell is one of the ways in which exports write that there is no value.
 pub(crate) fn is_missing(text: &[u8]) -> bool {
-    ["", "-", "na", "n/a", "#n/a", "nan", "null", "none", "\\n"]
+    ["", "-", "--", "?", "na", "n/a", "#n/a", "nan", "null", "none", "\\n"]
         .iter()
         .any(|word| text.eq_ignore_ascii_case(word.as_bytes()))
 }

@@ -12,6 +12,8 @@ pub enum Fault {
     ImpossibleDate,
     ImpossibleJump,
     Withdrawn,
+    /// An event that its sink refused.
+    Undeliverable,
 }
 
 impl Fault {
@@ -25,6 +27,7 @@ impl Fault {
             Self::ImpossibleDate => "impossible date",
             Self::ImpossibleJump => "impossible jump",
             Self::Withdrawn => "dated too far ahead",
+            Self::Undeliverable => "refused by its sink",
         }
     }
 }

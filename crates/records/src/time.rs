@@ -112,7 +112,9 @@ impl TimeParser {
     #[inline(never)]
     fn parse_spelled(&self, text: &[u8]) -> Result<Timestamp, TimeError> {
         let text = str::from_utf8(text).map_err(|_| TimeError::Unreadable)?.trim();
+        let mut named_zone = None;
         let (local, offset) = if let Ok(pieces) = Pieces::parse(text) {
+            named_zone = pieces.to_time_zone().map_err(|_| TimeError::Unreadable)?;
             (pieces.date().to_datetime(pieces.time().unwrap_or_default()), pieces.to_numeric_offset())
         } else if text.len() == 14 && text.bytes().all(|b| b.is_ascii_digit()) {
             (DateTime::strptime("%Y%m%d%H%M%S", text).map_err(|_| TimeError::Unreadable)?, None)
@@ -121,7 +123,9 @@ impl TimeParser {
         } else {
             self.by_hand(text)?
         };
-        let offset = match offset.ok_or_else(|| self.zone.to_ambiguous_timestamp(local).offset()) {
+        let offset = match offset
+            .ok_or_else(|| named_zone.as_ref().unwrap_or(&self.zone).to_ambiguous_timestamp(local).offset())
+        {
             Ok(offset) | Err(AmbiguousOffset::Unambiguous { offset }) => offset,
             Err(AmbiguousOffset::Gap { .. }) => return Err(TimeError::SkippedHour),
             Err(AmbiguousOffset::Fold { before, after }) => {
@@ -279,6 +283,7 @@ mod tests {
             "2024-01-31T19:05:00Z",
             "2024-01-31 20:05:00",
             "2024-01-31 20:05",
+            "2024-02-01T03:05:00[Asia/Shanghai]",
             "2024-01-31T14:05:00.000-0500",
             "2024-01-31 19:05:00 UTC",
             "2024-01-31 20:05:00 +0100",

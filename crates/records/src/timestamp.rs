@@ -19,6 +19,10 @@ impl Timestamp {
         Self(seconds * 1_000_000)
     }
 
+    pub const fn from_millis(milliseconds: i64) -> Self {
+        Self(milliseconds.saturating_mul(1000))
+    }
+
     #[inline]
     pub fn seconds_since(self, earlier: Self) -> f64 {
         self.0.saturating_sub(earlier.0) as f64 / 1e6

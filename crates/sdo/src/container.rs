@@ -18,6 +18,7 @@ use crate::{
     Cause, Checkpoint, GapHistogram, Handle, Key, Lease, Store, StoreError, Timer, Tuner,
     ready::Ready,
     timers::{PAGE, Timers},
+    versioned::after_version,
 };
 
 /// The application's side of an object's life.
@@ -207,6 +208,46 @@ impl<L: Lifecycle> Container<L> {
         &self.limits
     }
 
+    /// Takes effect with the next access.
+    pub fn set_caps(&mut self, max_objects: usize, max_bytes: Option<usize>) {
+        (self.limits.max_objects, self.limits.max_bytes) = (max_objects, max_bytes);
+        self.stats.resident_peak = self.stats.resident_peak.min(max_objects);
+    }
+
+    pub fn resident_bytes(&self) -> usize {
+        self.ready.iter().map(|(_, entry)| bytes_of(&self.lifecycle, entry)).sum()
+    }
+
+    /// Fails if the shard has been taken over or rolled back.
+    pub async fn verify_lease(&mut self) -> Result<(), Error> {
+        Ok(self.store.load(&self.lease, &[]).await.map(drop)?)
+    }
+
+    pub fn passivate_all(&mut self) -> Result<(), Error> {
+        while let Some(oldest) = self.ready.oldest() {
+            self.passivate(oldest)?;
+        }
+        Ok(())
+    }
+
+    /// Shows `visit` each object that the next checkpoint will write, or `None` for one that it will remove.
+    pub fn each_change(&mut self, mut visit: impl FnMut(&Key, Option<&L::Object>)) -> Result<(), Error> {
+        for (key, stored) in &self.unsaved.entries {
+            let object = stored
+                .as_ref()
+                .map(|bytes| decode(&mut self.lifecycle, key, bytes))
+                .transpose()?
+                .map(|(_, object)| object);
+            visit(key, object.as_ref());
+            object.into_iter().for_each(|object| self.lifecycle.passivate(key, object));
+        }
+        self.ready
+            .iter()
+            .filter(|(_, entry)| entry.dirty)
+            .for_each(|(key, entry)| visit(key, Some(&entry.object)));
+        Ok(())
+    }
+
     pub fn gaps(&self) -> &GapHistogram {
         &self.gaps
     }
@@ -307,25 +348,12 @@ impl<L: Lifecycle> Container<L> {
     fn activate(&mut self, key: &str) -> Result<Handle, Error> {
         let stored = self.unsaved.take(key).or_else(|| self.fetched.take(key));
         let (envelope, object) = match stored.ok_or_else(|| Error::NotFetched(key.into()))? {
-            Some(bytes) => {
-                self.decode(key, &bytes).map_err(|source| Error::Activate { key: key.into(), source })?
-            }
+            Some(bytes) => decode(&mut self.lifecycle, key, &bytes)?,
             None => (Envelope { last_access_us: None, timer_us: None }, self.lifecycle.create(key)),
         };
         Ok(self
             .ready
             .insert(key.into(), Entry { object, envelope, touched_at_us: None, bytes: 0, dirty: true }))
-    }
-
-    fn decode(&mut self, key: &str, bytes: &[u8]) -> Result<(Envelope, L::Object), Cause> {
-        let (version, bytes) = postcard::take_from_bytes::<u8>(bytes)?;
-        if version != FORMAT_VERSION {
-            return Err(
-                format!("it has format {version}, and this version reads format {FORMAT_VERSION}").into()
-            );
-        }
-        let (envelope, rest) = postcard::take_from_bytes(bytes)?;
-        Ok((envelope, self.lifecycle.activate(key, rest)?))
     }
 
     #[inline]
@@ -381,7 +409,7 @@ impl<L: Lifecycle> Container<L> {
             return self.passivate(handle);
         }
         if self.limits.max_bytes.is_some() {
-            let bytes = size_of::<(Key, Entry<L::Object>)>() + self.lifecycle.heap_bytes(&entry.object);
+            let bytes = bytes_of(&self.lifecycle, entry);
             self.ready_bytes = self.ready_bytes + bytes - std::mem::replace(&mut entry.bytes, bytes);
         }
         while (self.ready.len() > self.limits.max_objects
@@ -515,4 +543,16 @@ fn encode<L: Lifecycle>(
         .and_then(|bytes| lifecycle.save(&entry.object, bytes))
         .map_err(|source| Error::Save { key: key.clone(), source })?;
     Ok(scratch.clone())
+}
+
+fn decode<L: Lifecycle>(lifecycle: &mut L, key: &str, bytes: &[u8]) -> Result<(Envelope, L::Object), Error> {
+    let mut read = || {
+        let (envelope, rest) = postcard::take_from_bytes(after_version(bytes, FORMAT_VERSION)?)?;
+        Ok((envelope, lifecycle.activate(key, rest)?))
+    };
+    read().map_err(|source| Error::Activate { key: key.into(), source })
+}
+
+fn bytes_of<L: Lifecycle>(lifecycle: &L, entry: &Entry<L::Object>) -> usize {
+    size_of::<(Key, Entry<L::Object>)>() + lifecycle.heap_bytes(&entry.object)
 }

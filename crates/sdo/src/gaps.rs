@@ -63,6 +63,14 @@ impl GapHistogram {
         })
     }
 
+    /// The buckets that have grown since `earlier`, each with its upper bound and its growth.
+    pub fn since(&self, earlier: &Self) -> impl Iterator<Item = (i64, u64)> {
+        let growth = |(index, bucket): (usize, &Bucket)| {
+            (upper_bound_us(index), bucket.count - earlier.buckets.get(index).map_or(0, |old| old.count))
+        };
+        self.buckets.iter().enumerate().map(growth).filter(|&(_, growth)| growth > 0)
+    }
+
     /// The smallest window that reaches `hit_rate`, or up to 1/32 more. `None` without any gaps.
     pub fn window_for(&self, hit_rate: f64) -> Option<i64> {
         let needed = hit_rate * self.count() as f64;

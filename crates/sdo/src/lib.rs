@@ -45,6 +45,7 @@ mod ready;
 mod store;
 mod timers;
 mod tuner;
+pub mod versioned;
 
 pub use container::{Container, Error, Lifecycle, Limits, Presence, Stats};
 pub use gaps::GapHistogram;

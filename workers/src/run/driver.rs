@@ -134,8 +134,8 @@ impl Driver {
 
     fn deal(&mut self, mut batch: Batch) -> Result<()> {
         let rejected = std::mem::take(&mut batch.rejected);
-        let is_new = self.rows_done_earlier == 0
-            || self.position.rows + batch.rows.len() as u64 > self.rows_done_earlier;
+        // A batch of rejections alone may have come just before the checkpoint or just after, so it counts as new.
+        let is_new = self.position.rows + batch.rows.len().max(1) as u64 > self.rows_done_earlier;
         if is_new {
             self.undecodable += rejected.len() as u64;
             rejected.iter().try_for_each(|rejection| self.outlet.reject(rejection))?;
@@ -156,6 +156,9 @@ impl Driver {
                 self.submit(whole)?;
             }
             stretch.clock.push(now);
+            if self.position.clock.is_vouched_for(row) {
+                stretch.vouched.push(index);
+            }
             stretch.rows_by_lane
                 [self.first_lanes[usize::from(row.input)] + usize::from(row.hash.partition(self.partitions))]
             .push(index);
@@ -172,6 +175,7 @@ impl Driver {
             first,
             first_number: self.position.rows + u64::from(first),
             clock: Vec::with_capacity(rows),
+            vouched: Vec::new(),
             rows_by_lane: (0..self.lanes).map(|_| Vec::with_capacity(rows * 3 / 2 / self.lanes)).collect(),
         }
     }

@@ -3,7 +3,7 @@
 use std::{path::PathBuf, str::FromStr};
 
 use anyhow::{Context, Result, bail, ensure};
-use ebbway_crds::{Problem, Source, StreamTopologySpec};
+use ebbway_crds::{Format, Problem, Source, StreamTopologySpec};
 use ebbway_files::{Input, MAX_ARRIVAL_INPUTS, Order};
 use ebbway_records::Schema;
 
@@ -84,10 +84,11 @@ impl Inputs {
         Ok(())
     }
 
-    /// Whether some stage depends on a speed field.
+    /// Whether some stage depends on a speed field that no header vouches for.
     pub fn needs_speed(&self, topology: &StreamTopologySpec) -> bool {
         self.sources.iter().any(|source| {
-            source.position.as_ref().is_some_and(|position| position.speed.is_some())
+            source.format == Format::Jsonl
+                && source.position.as_ref().is_some_and(|position| position.speed.is_some())
                 && topology
                     .stages
                     .iter()

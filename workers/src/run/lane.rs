@@ -25,6 +25,7 @@ pub struct Stretch {
     pub first: u32,
     pub first_number: u64,
     pub clock: Vec<Timestamp>,
+    pub vouched: Vec<u32>,
     pub rows_by_lane: Vec<Vec<u32>>,
 }
 
@@ -94,6 +95,13 @@ impl Stretch {
         let skipped = rows_done.saturating_sub(self.first_number).min(self.clock.len() as u64) as usize;
         let (first, rows) = (self.first + skipped as u32, &self.rows_by_lane[lane]);
         let rows = &rows[rows.partition_point(|&row| row < first)..];
-        Feed { batch: &self.batch, inputs: &self.inputs, first, clock: &self.clock[skipped..], rows }
+        Feed {
+            batch: &self.batch,
+            inputs: &self.inputs,
+            first,
+            clock: &self.clock[skipped..],
+            rows,
+            vouched: &self.vouched,
+        }
     }
 }

@@ -129,9 +129,7 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
 }
 
 fn load_fences(file: &TopologyFile, paths: &[PathBuf]) -> Result<Catalogue> {
-    let store = Arc::new(EmbeddedStore::scratch()?);
-    let catalogue = fences::catalogue(file, paths, store.clone())?;
-    store.sync()?;
+    let catalogue = block_on(fences::registry(file, paths)?.catalogue(0)).map_err(fences::unstorable)?;
     let geofence = file.manifest.topology.stages.iter().position(|stage| stage.geofence.is_some());
     // An empty collection is given on purpose, as when the last fence has been deleted.
     if let Some(index) = geofence.filter(|_| paths.is_empty() && file.manifest.topology.fences.is_empty()) {

@@ -1,7 +1,8 @@
 //! Where a run has come to in its input, as stored with each partition's checkpoint.
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use ebbway_engine::StreamClock;
+use ebbway_sdo::versioned;
 use serde::{Deserialize, Serialize};
 
 const FORMAT_VERSION: u8 = 1;
@@ -19,16 +20,11 @@ pub struct Position {
 
 impl Position {
     pub fn encode(&self) -> Result<Vec<u8>> {
-        Ok(postcard::to_stdvec(&(FORMAT_VERSION, self))?)
+        Ok(versioned::encode(FORMAT_VERSION, self)?)
     }
 
     pub fn decode(bytes: &[u8]) -> Result<Self> {
-        let (version, bytes) = postcard::take_from_bytes::<u8>(bytes)?;
-        ensure!(
-            version == FORMAT_VERSION,
-            "its position has format {version}, and this version reads format {FORMAT_VERSION}"
-        );
-        Ok(postcard::from_bytes(bytes)?)
+        Ok(versioned::decode(FORMAT_VERSION, bytes)?)
     }
 }
 

@@ -123,6 +123,13 @@ impl fmt::Display for Summary {
         if let Some(rate) = sdo.hit_rate() {
             write!(out, "; {:.2}% hits, expiry {} s", rate * 100.0, self.expiry_s)?;
         }
+        if records.held > 0 {
+            write!(
+                out,
+                "\nheld back {} over an hour ahead of all else, until confirmed or withdrawn",
+                count(records.held, "record")
+            )?;
+        }
         if records.corrected > 0 {
             write!(out, "\ncorrected {} that were 1,024 weeks behind", count(records.corrected, "date"))?;
         }

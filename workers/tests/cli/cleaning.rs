@@ -100,3 +100,26 @@ fn a_date_1024_weeks_behind_the_receive_time_is_corrected_and_flagged() {
     );
     assert_eq!(outcome.count("cleaning", "corrected"), 1);
 }
+
+#[test]
+fn a_date_years_ahead_in_a_sorted_file_does_not_freeze_the_next_run() {
+    let job = Job::geofence(json!({}));
+    job.drive(&track([(0, 0, 0), (90_000 * HOUR, 0, 0)]), "--state state");
+    assert_eq!(job.drive(&track([(100, 300, 0)]), "--state state").timeline(), "exit depot 100");
+}
+
+#[test]
+fn a_first_fix_in_the_future_that_came_alone_does_not_freeze_the_vehicle() {
+    let (job, flags) = (Job::geofence(json!({})), "--order arrival --state state");
+    job.drive(&track([(8 * HOUR, 300, 0)]), flags);
+    assert_eq!(job.drive(&places(&[0, 300]), flags).timeline(), "enter depot 0, exit depot 10");
+}
+
+#[test]
+fn after_a_quiet_night_only_the_first_fix_waits() {
+    let far = |vehicle, second| row(vehicle, second, at(300.0, 0.0), 0.0);
+    let rows = [far("car", 0), far("van", 0), far("van", 30_000), track([(30_020, 0, 0), (30_010, 300, 0)])]
+        .concat();
+    let outcome = Job::geofence(json!({})).drive(&rows, "--order arrival --state state");
+    assert_eq!((outcome.timeline().as_str(), outcome.count("records", "late")), ("enter depot 30020", 1));
+}

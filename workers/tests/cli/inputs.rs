@@ -90,7 +90,10 @@ fn input_that_cannot_be_used_fails_and_says_why() {
             b"id,time,lon,lat,speed\ncar,01/02/2024 10:00,1,2,3\n",
             "line 2: `time`: \"01/02/2024 10:00\" is ambiguous",
         ),
-        (b"id,time,lon,lat,speed\ncar,2024-02-01 10:00,1,2,\n", "no record has a speed"),
+        (
+            b"id,time,lon,lat,speed\ncar,2024-02-01 10:00,1,2,3\nid,time,lat,lon,speed\n",
+            "line 3 is a header with other columns",
+        ),
         (b"id,timestamp,lon,lat,speed\n", "did you mean `timestamp`?"),
         (b"PK\x03\x04", "save it as CSV"),
         (&whole[..whole.len() / 2], "cannot read cars.csv"),
@@ -113,4 +116,23 @@ fn one_unambiguous_date_settles_the_order_of_day_and_month_for_its_file() {
         );
         assert_eq!(job.drive(&rows, "").events[0]["time"], "2025-10-11T09:00:00Z");
     }
+}
+
+#[test]
+fn json_in_which_the_speed_field_never_appears_fails() {
+    let mut job = Job::overspeed(json!({"limit": 80}));
+    job.source()["format"] = "jsonl".into();
+    job.write("cars", json!({"id": "car", "time": START_S, "lon": 1, "lat": 2, "kmh": 90}).to_string());
+    assert!(job.refusal("--input cars=cars").contains("no record has a speed"));
+}
+
+#[test]
+fn two_stray_quotes_do_not_swallow_the_rows_between_them() {
+    let job = Job::geofence(json!({}));
+    let notes = ["\"open", "", "tyre 17\"", "\"two\nlines\""];
+    let rows: String =
+        places(&[0, 300, 0, 300]).lines().zip(notes).map(|(row, note)| format!("{row},{note}\n")).collect();
+    job.write("cars.csv", format!("id,time,lon,lat,speed,note\n{rows}"));
+    let outcome = job.run("--input cars=cars.csv");
+    assert_eq!((outcome.events.len(), outcome.count("records", "read")), (4, 4));
 }

@@ -67,3 +67,10 @@ fn speed_is_converted_or_else_taken_from_the_track() {
     assert_eq!(outcome.timeline(), "start 20, end 40");
     assert!((outcome.events[1]["peak"].as_f64().unwrap() - 79.2).abs() < 0.01);
 }
+
+#[test]
+fn a_poor_fix_is_not_taken_for_speed() {
+    let mut job = Job::overspeed(json!({"limit": 80}));
+    job.source()["position"] = json!({"lat": "lat", "lon": "lon"});
+    assert_eq!(job.drive(&track([(0, 0, 0), (1, 570, 0), (2, 0, 0)]), "").timeline(), "");
+}

@@ -108,7 +108,7 @@ fn editing_one_stage_keeps_the_state_of_the_others() {
         "start 10, exit depot 20"
     );
     job.spec["partitions"] = 4.into();
-    assert!(job.refusal("--input cars=cars.csv --state state").contains("set `partitions: 16`"));
+    assert!(job.refusal("--input cars=cars.csv --state state").contains("stored in 16 partitions, not 4"));
 }
 
 #[test]

@@ -34,10 +34,17 @@ impl Decoding {
     }
 
     pub fn batches(self, threads: usize) -> Batches {
-        Box::new(self.map(threads, |decoder, piece| match piece.is_too_long {
-            true => decoder.reject_long_line(&piece.batch.text, piece.first_line),
-            false => decoder.decode(piece.batch, piece.first_line),
-        }))
+        let input = self.0.as_ref().map(|(input, ..)| input.clone()).unwrap_or_default();
+        let batches = self.map(threads, |decoder, piece| {
+            if piece.is_too_long {
+                return Ok(decoder.reject_long_line(&piece.batch.text, piece.first_line));
+            }
+            let batch = decoder.decode(piece.batch, piece.first_line);
+            decoder.check_for_another_header(&batch).map(|()| batch)
+        });
+        Box::new(
+            batches.map(move |batch| batch?.map_err(|source| Error::Header { input: input.clone(), source })),
+        )
     }
 
     pub fn find_date_order(self) -> Result<Option<DateOrder>, Error> {

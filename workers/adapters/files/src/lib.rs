@@ -79,7 +79,8 @@ impl Reader {
             self.begin(Phase::Reading);
             let threads = (self.threads / self.inputs.len()).max(1);
             let streams = (0..self.inputs.len()).map(|index| Ok(self.decoding(index)?.batches(threads)));
-            Merge::of(streams.collect::<Result<_, Error>>()?)
+            let merge = if order == Order::Arrival { Merge::of_arrivals } else { Merge::of_sorted };
+            merge(streams.collect::<Result<_, Error>>()?)
         } else {
             self.begin(Phase::Sorting);
             let mut sorter = Sorter::new(SORT_BUFFER_BYTES);

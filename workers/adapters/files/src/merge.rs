@@ -15,12 +15,12 @@ struct Stream {
     batches: Batches,
     batch: Batch,
     next: usize,
+    lookahead: usize,
 }
 
 impl Stream {
-    /// Looking one row further keeps a single date in the future from holding its whole stream back.
     fn head(&self) -> Option<Timestamp> {
-        self.batch.rows[self.next..].iter().take(2).map(|row| row.time).min()
+        self.batch.rows[self.next..].iter().take(self.lookahead).map(|row| row.time).min()
     }
 }
 
@@ -32,13 +32,24 @@ pub(crate) struct Merge {
 }
 
 impl Merge {
-    pub fn of(mut streams: Vec<Batches>) -> Batches {
+    pub fn of_sorted(streams: Vec<Batches>) -> Batches {
+        Self::of(streams, 1)
+    }
+
+    /// Looking ahead keeps some dates in the future from holding their whole stream back.
+    pub fn of_arrivals(streams: Vec<Batches>) -> Batches {
+        Self::of(streams, 32)
+    }
+
+    fn of(mut streams: Vec<Batches>, lookahead: usize) -> Batches {
         if streams.len() == 1 {
             return streams.remove(0);
         }
         let drained = (0..streams.len()).rev().collect();
-        let streams =
-            streams.into_iter().map(|batches| Stream { batches, batch: Batch::default(), next: 0 }).collect();
+        let streams = streams
+            .into_iter()
+            .map(|batches| Stream { batches, batch: Batch::default(), next: 0, lookahead })
+            .collect();
         Box::new(Self { streams, heads: BinaryHeap::new(), drained })
     }
 }

@@ -48,7 +48,9 @@ impl Sorter {
                 let level = run.0 + 1;
                 run = (
                     level,
-                    spill(Merge::of(self.runs.drain(start..).chain([run]).map(|(_, run)| run).collect()))?,
+                    spill(Merge::of_sorted(
+                        self.runs.drain(start..).chain([run]).map(|(_, run)| run).collect(),
+                    ))?,
                 );
             }
             self.runs.push(run);
@@ -60,7 +62,7 @@ impl Sorter {
         let last = self.sorted_buffer();
         // Beside other runs it goes to disk too, which frees the buffer for the rest of the job.
         let last = if self.runs.is_empty() { last } else { spill(last)? };
-        Ok(Merge::of(self.runs.into_iter().map(|(_, run)| run).chain([last]).collect()))
+        Ok(Merge::of_sorted(self.runs.into_iter().map(|(_, run)| run).chain([last]).collect()))
     }
 
     fn sorted_buffer(&mut self) -> Batches {

@@ -1,0 +1,89 @@
+//! Decodes the messages of a log. Each is one record, or several on lines of their own.
+
+use crate::{
+    Batch, Fault, HeaderError, Rejection, Row, Schema, Timestamp, csv::Dialect, fields::Cells, header,
+    jsonl::JsonReader, rejection::Refusal,
+};
+
+pub struct Message<'a> {
+    pub bytes: &'a [u8],
+    /// The input and the offset in it, which stands in for a line.
+    pub origin: (u16, u64),
+    /// When it reached the log. It caps the stream's clock.
+    pub arrived: Timestamp,
+}
+
+pub struct MessageDecoder {
+    schema: Schema,
+    syntax: Syntax,
+}
+
+enum Syntax {
+    /// One for each separator.
+    Csv(Vec<Dialect>),
+    Json(JsonReader),
+}
+
+impl MessageDecoder {
+    /// A CSV needs its `columns` in the spec, as a log has no header.
+    pub fn new(schema: Schema) -> Result<Self, HeaderError> {
+        let syntax = match &schema.columns {
+            Some(columns) => Syntax::Csv(header::dialects(&schema, columns)?),
+            None => Syntax::Json(JsonReader::new(schema.names.clone())),
+        };
+        Ok(Self { schema, syntax })
+    }
+
+    /// `inputs` has the names of the inputs. An empty message, such as a tombstone, holds no record.
+    pub fn decode<'a>(&mut self, messages: impl Iterator<Item = Message<'a>>, inputs: &[String]) -> Batch {
+        let mut batch = Batch::recycled();
+        let mut keys = std::mem::take(&mut batch.keys).into_bytes();
+        for Message { bytes, origin: (input, line), arrived } in messages {
+            let bytes = bytes.trim_ascii_end();
+            let mut add = |cells: Result<&Cells, Refusal>, text: &[u8]| match cells
+                .and_then(|cells| self.schema.row(cells, &mut keys))
+            {
+                Ok(row) => {
+                    let start = batch.text.len() as u32;
+                    batch.text.extend_from_slice(text);
+                    let (clock_claim, text) = (row.clock_claim.min(arrived), start..batch.text.len() as u32);
+                    batch.rows.push(Row { input, line, clock_claim, text, ..row });
+                }
+                Err(_) if text.trim_ascii().is_empty() => {}
+                Err(refusal) => batch.rejected.push(Rejection::new(
+                    &inputs[usize::from(input)],
+                    line,
+                    refusal.0,
+                    refusal.1,
+                    text,
+                )),
+            };
+            match &mut self.syntax {
+                Syntax::Csv(dialects) => {
+                    let dialect = dialects.iter().find(|dialect| dialect.fits(bytes)).unwrap_or(&dialects[0]);
+                    dialect.scan(bytes, |cells, span, _| add(cells, &bytes[span]));
+                }
+                Syntax::Json(reader) => {
+                    // One object may be spread over lines, so the whole is tried first.
+                    let is_several = reader.read(bytes, |cells| match cells {
+                        Err(refusal)
+                            if refusal.0 == Fault::Malformed
+                                && memchr::memmem::find(bytes, b"\n{").is_some() =>
+                        {
+                            true
+                        }
+                        cells => {
+                            add(cells, bytes);
+                            false
+                        }
+                    });
+                    if is_several {
+                        reader.scan(bytes, |cells, span, _| add(cells, &bytes[span]));
+                    }
+                }
+            }
+        }
+        batch.keys = String::from_utf8(keys).expect("each key was checked to be UTF-8");
+        batch
+    }
+}

@@ -1,0 +1,210 @@
+//! A real broker, and a client for it that shares no code with the product.
+
+use std::{env, fs, path::PathBuf, process::Command, time::Duration};
+
+use anyhow::{Result, anyhow, ensure};
+use futures::executor::block_on;
+use rdkafka::{
+    ClientConfig, Message, Offset, TopicPartitionList,
+    admin::{AdminClient, AdminOptions, NewPartitions, NewTopic, TopicReplication},
+    client::DefaultClientContext,
+    consumer::{BaseConsumer, Consumer},
+    error::KafkaError,
+    producer::{BaseProducer, BaseRecord, Producer},
+};
+
+use crate::server::{Server, free_port, make_certificate, output};
+
+pub const TIMEOUT: Duration = Duration::from_secs(30);
+pub const USER: &str = "fleet";
+pub const PASSWORD: &str = "kafka-password-7Qx";
+
+pub struct Kafka {
+    pub address: String,
+    /// Needs TLS, and SCRAM-SHA-256 as `USER`.
+    pub secure_address: String,
+    /// Has the broker's `cert.pem`.
+    pub folder: PathBuf,
+    admin: AdminClient<DefaultClientContext>,
+    _server: Server,
+}
+
+fn jars() -> PathBuf {
+    let cache = env::var_os("XDG_CACHE_HOME")
+        .map_or_else(|| env::home_dir().unwrap_or_default().join(".cache"), PathBuf::from);
+    env::var_os("TOOLS").map_or_else(|| cache.join("ebbway/tools"), PathBuf::from).join("kafka/*")
+}
+
+impl Kafka {
+    /// The broker and its folder go when this process ends, however that is, so it can be kept in a static.
+    pub fn start() -> Result<Self> {
+        let folder = tempfile::tempdir()?.keep();
+        let [address, secure_address, controller] =
+            [free_port()?, free_port()?, free_port()?].map(|port| format!("127.0.0.1:{port}"));
+        make_certificate(&folder)?;
+        fs::write(
+            folder.join("store.pem"),
+            [fs::read(folder.join("key.pem"))?, fs::read(folder.join("cert.pem"))?].concat(),
+        )?;
+        let settings = format!(
+            "process.roles=broker,controller
+            node.id=1
+            controller.quorum.voters=1@{controller}
+            controller.listener.names=CONTROLLER
+            listeners=PLAINTEXT://{address},SASL_SSL://{secure_address},CONTROLLER://{controller}
+            listener.security.protocol.map=PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL,CONTROLLER:PLAINTEXT
+            sasl.enabled.mechanisms=SCRAM-SHA-256
+            listener.name.sasl_ssl.scram-sha-256.sasl.jaas.config=org.apache.kafka.common.security.scram.ScramLoginModule required;
+            ssl.keystore.type=PEM
+            ssl.keystore.location=store.pem
+            log.dirs=data
+            log.index.size.max.bytes=1048576
+            log.cleaner.dedupe.buffer.size=8388608
+            auto.create.topics.enable=false
+            group.initial.rebalance.delay.ms=0
+            offsets.topic.num.partitions=1
+            offsets.topic.replication.factor=1
+            transaction.state.log.num.partitions=1
+            transaction.state.log.replication.factor=1
+            transaction.state.log.min.isr=1"
+        );
+        fs::write(folder.join("server.properties"), settings)?;
+        let java = "java -Xmx768m -XX:+UseSerialGC -Dorg.slf4j.simpleLogger.defaultLogLevel=warn";
+        let shell = |script: String| {
+            let mut command = Command::new("sh");
+            command.args(["-c", &script]).env("CLASSPATH", jars()).current_dir(&folder);
+            command
+        };
+        let login = format!("SCRAM-SHA-256=[name={USER},password={PASSWORD}]");
+        output(&mut shell(format!(
+            "{java} kafka.tools.StorageTool format -t ebbway-test-cluster-00 -c server.properties --add-scram '{login}'"
+        )))?;
+        // The watcher outlives its shell, and acts when the pipe from this process closes.
+        let watched = format!(
+            "exec 3<&0; {java} kafka.Kafka server.properties & broker=$!; (read _ <&3; kill -9 $broker; sleep 1; rm -rf \"$PWD\") & wait $broker"
+        );
+        let mut server = Server::start(&mut shell(watched), &folder.join("kafka.log"))?;
+        let admin: AdminClient<_> = client(&address).create()?;
+        server.await_ready(|| {
+            admin
+                .inner()
+                .fetch_metadata(None, Duration::from_secs(1))
+                .is_ok_and(|found| !found.brokers().is_empty())
+        })?;
+        Ok(Self { address, secure_address, folder, admin, _server: server })
+    }
+
+    pub fn client(&self) -> ClientConfig {
+        client(&self.address)
+    }
+
+    pub fn create_topic(&self, topic: &str, partitions: i32) -> Result<()> {
+        let results = block_on(
+            self.admin
+                .create_topics([&NewTopic::new(topic, partitions, TopicReplication::Fixed(1))], &options()),
+        )?;
+        ensure!(results[0].is_ok(), "{results:?}");
+        Ok(())
+    }
+
+    pub fn set_partitions(&self, topic: &str, partitions: usize) -> Result<()> {
+        let results =
+            block_on(self.admin.create_partitions([&NewPartitions::new(topic, partitions)], &options()))?;
+        ensure!(results[0].is_ok(), "{results:?}");
+        Ok(())
+    }
+
+    /// Deletes all that a topic holds, as retention would.
+    pub fn expire(&self, topic: &str) -> Result<()> {
+        Ok(block_on(self.admin.delete_records(&self.all_partitions(topic, Offset::End)?, &options()))
+            .map(drop)?)
+    }
+
+    pub fn all_partitions(&self, topic: &str, offset: Offset) -> Result<TopicPartitionList> {
+        let (metadata, mut list) =
+            (self.admin.inner().fetch_metadata(Some(topic), TIMEOUT)?, TopicPartitionList::new());
+        for partition in metadata.topics().iter().flat_map(|topic| topic.partitions()) {
+            list.add_partition_offset(topic, partition.id(), offset)?;
+        }
+        Ok(list)
+    }
+
+    /// The sum of a topic's end offsets.
+    pub fn size(&self, topic: &str) -> Result<i64> {
+        let partitions = self.all_partitions(topic, Offset::End)?;
+        partitions
+            .elements()
+            .iter()
+            .map(|entry| Ok(self.admin.inner().fetch_watermarks(topic, entry.partition(), TIMEOUT)?.1))
+            .sum()
+    }
+
+    pub fn consumer(&self, group: &str) -> Result<BaseConsumer> {
+        Ok(self
+            .client()
+            .set("group.id", group)
+            .set("enable.auto.commit", "false")
+            .set("fetch.wait.max.ms", "100")
+            .create()?)
+    }
+
+    /// The sum of the offsets that the group of `consumer` has committed.
+    pub fn committed(&self, consumer: &BaseConsumer, topic: &str) -> Result<i64> {
+        let committed = consumer.committed_offsets(self.all_partitions(topic, Offset::Invalid)?, TIMEOUT)?;
+        Ok(committed
+            .elements()
+            .iter()
+            .filter_map(|entry| entry.offset().to_raw())
+            .map(|offset| offset.max(0))
+            .sum())
+    }
+
+    /// Every message of a topic that has no gaps, as JSON.
+    pub fn read(&self, topic: &str) -> Result<Vec<serde_json::Value>> {
+        let (consumer, size) = (self.consumer("reader")?, self.size(topic)?);
+        consumer.assign(&self.all_partitions(topic, Offset::Beginning)?)?;
+        let next = |_| {
+            let message = consumer
+                .poll(TIMEOUT)
+                .ok_or_else(|| anyhow!("{topic} has fewer messages than offsets"))??;
+            Ok(serde_json::from_slice(message.payload().unwrap_or_default())?)
+        };
+        (0..size).map(next).collect()
+    }
+
+    /// Partitions as Java clients do.
+    pub fn producer(&self) -> Result<BaseProducer> {
+        Ok(self
+            .client()
+            .set("partitioner", "murmur2_random")
+            .set("enable.idempotence", "true")
+            .set("linger.ms", "1")
+            .create()?)
+    }
+}
+
+pub fn send(producer: &BaseProducer, mut record: BaseRecord<str, [u8]>) -> Result<()> {
+    loop {
+        match producer.send(record) {
+            Ok(()) => return Ok(()),
+            Err((KafkaError::MessageProduction(rdkafka::error::RDKafkaErrorCode::QueueFull), again)) => {
+                record = again
+            }
+            Err((error, _)) => return Err(error.into()),
+        }
+        producer.flush(TIMEOUT)?;
+    }
+}
+
+fn client(address: &str) -> ClientConfig {
+    let mut config = ClientConfig::new();
+    config
+        .set("bootstrap.servers", address)
+        .set("socket.nagle.disable", "true")
+        .set("reconnect.backoff.max.ms", "200");
+    config
+}
+
+fn options() -> AdminOptions {
+    AdminOptions::new().request_timeout(Some(TIMEOUT)).operation_timeout(Some(TIMEOUT))
+}

@@ -1,0 +1,105 @@
+use std::ops::Range;
+
+use rdkafka::{
+    admin::{AdminClient, AdminOptions, NewTopic, TopicReplication},
+    error::RDKafkaErrorCode,
+    producer::{FutureProducer, Producer},
+};
+
+use crate::{Error, Logged, Place, Publisher, Settings, TIMEOUT, blocking};
+
+/// The largest message that Ebbway writes, and that the topics it creates take.
+const MAX_MESSAGE_BYTES: &str = "16777216";
+
+/// One producer for the whole process, which also answers questions about topics.
+#[derive(Clone)]
+pub struct Cluster {
+    settings: Settings,
+    producer: FutureProducer<Logged>,
+}
+
+#[derive(Clone, Copy)]
+pub struct TopicSettings {
+    pub partitions: u16,
+    /// Otherwise the broker's retention applies.
+    pub keeps_for_ever: bool,
+}
+
+impl Cluster {
+    /// Returns at once, and connects in the background.
+    pub fn new(settings: &Settings) -> Result<Self, Error> {
+        let config = settings.with(&[
+            ("enable.idempotence", "true"),
+            ("partitioner", "murmur2_random"),
+            ("compression.type", "lz4"),
+            ("linger.ms", "1"),
+            ("message.timeout.ms", "30000"),
+            ("message.max.bytes", MAX_MESSAGE_BYTES),
+            ("queue.buffering.max.kbytes", "32768"),
+        ]);
+        Ok(Self { settings: settings.clone(), producer: config.create_with_context(Logged)? })
+    }
+
+    pub fn publisher(&self) -> Publisher {
+        Publisher::new(self.producer.clone())
+    }
+
+    /// `None` if there is no such topic.
+    pub async fn partitions(&self, topic: &str) -> Result<Option<u16>, Error> {
+        let (producer, topic) = (self.producer.clone(), topic.to_owned());
+        blocking(move || {
+            let metadata = producer.client().fetch_metadata(Some(&topic), TIMEOUT)?;
+            let Some(found) = metadata.topics().first() else { return Ok(None) };
+            match found.error().map(RDKafkaErrorCode::from) {
+                None => found
+                    .partitions()
+                    .len()
+                    .try_into()
+                    .map(Some)
+                    .map_err(|_| Error::Topic(topic, RDKafkaErrorCode::InvalidPartitions)),
+                Some(RDKafkaErrorCode::UnknownTopicOrPartition) => Ok(None),
+                Some(code) => Err(Error::Topic(topic, code)),
+            }
+        })
+        .await
+    }
+
+    /// Creates the topic unless it exists, with the broker's replication. Returns its partition count.
+    pub async fn ensure_topic(&self, topic: &str, settings: TopicSettings) -> Result<u16, Error> {
+        if let Some(partitions) = self.partitions(topic).await? {
+            return Ok(partitions);
+        }
+        let mut new = NewTopic::new(topic, settings.partitions.into(), TopicReplication::Fixed(-1))
+            .set("cleanup.policy", "delete")
+            .set("max.message.bytes", MAX_MESSAGE_BYTES);
+        if settings.keeps_for_ever {
+            new = new.set("retention.ms", "-1").set("retention.bytes", "-1");
+        }
+        let admin: AdminClient<Logged> = self.settings.client.create_with_context(Logged)?;
+        let options = AdminOptions::new().request_timeout(Some(TIMEOUT)).operation_timeout(Some(TIMEOUT / 2));
+        if let Some(Err((_, code))) = admin.create_topics([&new], &options).await?.pop()
+            && code != RDKafkaErrorCode::TopicAlreadyExists
+        {
+            return Err(Error::Topic(topic.into(), code));
+        }
+        // Brokers learn of a new topic a moment after the controller.
+        for _ in 0..50 {
+            if let Some(partitions) = self.partitions(topic).await? {
+                return Ok(partitions);
+            }
+            tokio::time::sleep(TIMEOUT / 100).await;
+        }
+        Err(Error::Topic(topic.into(), RDKafkaErrorCode::UnknownTopicOrPartition))
+    }
+
+    /// The offsets that a partition now holds, as its broker says.
+    pub async fn offsets(&self, place: &Place) -> Result<Range<i64>, Error> {
+        let (producer, place) = (self.producer.clone(), place.clone());
+        blocking(move || {
+            let (low, high) =
+                producer.client().fetch_watermarks(&place.topic, place.partition.into(), TIMEOUT)?;
+            Ok(low..high)
+        })
+        .await
+    }
+}

@@ -1,0 +1,93 @@
+//! What the commands that talk to a topology's servers share.
+
+pub mod command;
+pub mod failure;
+
+use std::{
+    fs, io,
+    path::{Path, PathBuf},
+};
+
+use anyhow::Result;
+use ebbway_crds::{Problem, SecretRef, Secrets};
+use ebbway_kafka::{Cluster, Place, Settings, TopicSettings};
+
+use crate::check::TopologyFile;
+
+#[derive(Clone, clap::Args)]
+pub struct SecretFolder {
+    /// The folder of secrets, with each in the file NAME/KEY
+    #[arg(long, value_name = "DIR", default_value = "/var/run/secrets/ebbway")]
+    secrets: PathBuf,
+}
+
+impl Secrets for SecretFolder {
+    fn read(&self, secret: &SecretRef) -> io::Result<String> {
+        let path = self.secrets.join(&secret.name).join(&secret.key);
+        let unreadable = |error: io::Error| {
+            io::Error::new(error.kind(), format!("cannot read the secret {}: {error}", path.display()))
+        };
+        Ok(fs::read_to_string(&path).map_err(unreadable)?.trim_end_matches(['\r', '\n']).into())
+    }
+}
+
+/// A topology, with the way to its Kafka cluster.
+pub struct Deployment {
+    pub file: TopologyFile,
+    pub settings: Settings,
+    pub cluster: Cluster,
+    /// The name of the workers' group, and the start of all other names.
+    pub prefix: String,
+}
+
+impl Deployment {
+    pub fn load(path: &Path, secrets: &SecretFolder) -> Result<Self> {
+        let file = TopologyFile::load(path)?;
+        let connections = file.manifest.topology.connections.as_ref();
+        let Some(kafka) = connections.and_then(|connections| connections.kafka.as_ref()) else {
+            let problem = Problem::new("spec.connections", "there is no connection to Kafka");
+            return Err(file.refuse([problem.help("add `connections: {kafka: {brokers: [host:9092]}}`")]));
+        };
+        let settings = Settings::new(kafka, secrets)?;
+        let prefix = connections.and_then(|connections| connections.prefix.clone());
+        let prefix = prefix.unwrap_or_else(|| format!("ebbway.{}", file.manifest.name));
+        Ok(Self { cluster: Cluster::new(&settings)?, file, settings, prefix })
+    }
+
+    pub fn name(&self, suffix: &str) -> String {
+        format!("{}.{suffix}", self.prefix)
+    }
+
+    /// Creates the topic unless it exists, and returns its partition count.
+    pub async fn ensure_topic(&self, topic: &str, partitions: u16) -> Result<u16> {
+        Ok(self.cluster.ensure_topic(topic, TopicSettings { partitions, keeps_for_ever: false }).await?)
+    }
+
+    /// The log of commands, which is the only record of the fences that they set.
+    pub async fn control_log(&self) -> Result<Place> {
+        let topic = self.name("control");
+        self.cluster.ensure_topic(&topic, TopicSettings { partitions: 1, keeps_for_ever: true }).await?;
+        Ok(Place { topic, partition: 0 })
+    }
+}
+
+/// Runs a command's work to its end, and does not wait for calls that are still blocked then.
+pub fn run<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().max_blocking_threads(8).build()?;
+    let result = runtime.block_on(work);
+    runtime.shutdown_background();
+    result
+}
+
+pub fn log_to_standard_error<S>() -> impl tracing_subscriber::Layer<S>
+where
+    S: tracing::Subscriber + for<'a> tracing_subscriber::registry::LookupSpan<'a>,
+{
+    use tracing_subscriber::Layer;
+    tracing_subscriber::fmt::layer().with_writer(io::stderr).with_target(false).with_filter(our_own())
+}
+
+/// Libraries' records are left out: they may quote URLs, which can be secrets.
+pub fn our_own() -> tracing_subscriber::filter::Targets {
+    tracing_subscriber::filter::Targets::new().with_target("ebbway", tracing::Level::INFO)
+}

@@ -1,0 +1,123 @@
+//! Where a partition's events, rejected records and views go.
+
+use std::{
+    fs::File,
+    io::{self, Write},
+    os::fd::AsFd,
+};
+
+use anyhow::Result;
+use ebbway_crds::Sink;
+use ebbway_engine::{Event, View};
+use ebbway_kafka::{Outgoing, Publisher};
+use ebbway_records::Rejection;
+use ebbway_redis::LiveEntry;
+use ebbway_sdo::Key;
+
+use crate::service::{Deployment, failure::Refusal};
+
+/// A broker's default limit on a message is 1 MB, and escaping can make a record's text six times as long.
+const MAX_REJECTED_TEXT_BYTES: usize = 128 << 10;
+
+pub struct Routes {
+    /// A webhook's events wait in a topic of their own, so that it holds nothing up while it is down.
+    topics: Vec<(Sink, String)>,
+    live_views: Vec<Sink>,
+    live_prefix: String,
+    /// For a topology with no sinks.
+    standard_output: Option<File>,
+    dead_letter_topic: String,
+}
+
+pub fn outbox_topic(deployment: &Deployment, sink: &Sink) -> String {
+    deployment.name(&format!("{}.outbox", sink.name))
+}
+
+impl Routes {
+    /// Creates the topics that do not exist.
+    pub async fn prepare(deployment: &Deployment) -> Result<Self> {
+        let topology = &deployment.file.manifest.topology;
+        let (live_views, others): (Vec<Sink>, Vec<Sink>) =
+            topology.sinks.iter().cloned().partition(|sink| sink.live_view.is_some());
+        let mut topics = Vec::new();
+        for sink in others {
+            let topic = sink
+                .kafka
+                .as_ref()
+                .map_or_else(|| outbox_topic(deployment, &sink), |kafka| kafka.topic.clone());
+            deployment.ensure_topic(&topic, topology.partitions).await?;
+            topics.push((sink, topic));
+        }
+        let dead_letter_topic = topology
+            .dead_letter
+            .as_ref()
+            .map_or_else(|| deployment.name("rejected"), |kafka| kafka.topic.clone());
+        deployment.ensure_topic(&dead_letter_topic, 1).await?;
+        let standard_output = topology
+            .sinks
+            .is_empty()
+            .then(|| io::stdout().as_fd().try_clone_to_owned())
+            .transpose()?
+            .map(File::from);
+        Ok(Self {
+            topics,
+            live_views,
+            live_prefix: format!("{}:live", deployment.prefix),
+            standard_output,
+            dead_letter_topic,
+        })
+    }
+
+    pub async fn send_event(&self, event: &Event, publisher: &mut Publisher) -> Result<()> {
+        let mut bytes = serde_json::to_vec(event)?;
+        for (_, topic) in self.topics.iter().filter(|(sink, _)| sink.takes(&event.stage)) {
+            publisher.send(Outgoing { topic, partition: None, key: Some(&event.key), bytes: &bytes }).await?;
+        }
+        if let Some(mut output) = self.standard_output.as_ref() {
+            bytes.push(b'\n');
+            output.write_all(&bytes).map_err(|error| Refusal(format!("cannot write events: {error}")))?;
+        }
+        Ok(())
+    }
+
+    /// A text that is cut short is still whole in its own topic, at the offset that is given as its line.
+    pub async fn send_rejection(&self, mut rejection: Rejection, publisher: &mut Publisher) -> Result<()> {
+        rejection.text.truncate(rejection.text.floor_char_boundary(MAX_REJECTED_TEXT_BYTES));
+        let (key, bytes) =
+            (format!("{}@{}", rejection.input, rejection.line), serde_json::to_vec(&rejection)?);
+        Ok(publisher
+            .send(Outgoing {
+                topic: &self.dead_letter_topic,
+                partition: None,
+                key: Some(&key),
+                bytes: &bytes,
+            })
+            .await?)
+    }
+
+    pub fn has_live_view(&self) -> bool {
+        !self.live_views.is_empty()
+    }
+
+    pub fn live_entry(&self, source: &str, key: &Key, view: Option<View>) -> LiveEntry {
+        let contents = view.map(|View { fix, stages }| {
+            let own = [
+                ("time", fix.time.to_string()),
+                ("lat", fix.point.lat.to_string()),
+                ("lon", fix.point.lon.to_string()),
+            ];
+            let own = own
+                .into_iter()
+                .chain(fix.speed_kmh.map(|speed| ("speed", speed.to_string())))
+                .map(|(name, value)| (name.into(), value));
+            let shown =
+                stages.into_iter().filter(|(stage, _)| self.live_views.iter().any(|sink| sink.takes(stage)));
+            (
+                fix.time.0,
+                own.chain(shown.map(|(stage, state)| (format!("stage:{stage}"), state.to_string())))
+                    .collect(),
+            )
+        });
+        LiveEntry { name: format!("{}:{source}:{key}", self.live_prefix), contents }
+    }
+}

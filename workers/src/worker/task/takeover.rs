@@ -1,0 +1,158 @@
+//! Claims a partition, and makes sure that going on from its checkpoint loses nothing.
+//!
+//! It loads no vehicle, so it takes no longer with more state.
+
+use std::{ops::Range, sync::Arc, time::Instant};
+
+use anyhow::{Context, Result, ensure};
+use ebbway_crds::Manifest;
+use ebbway_engine::{Output, Partition, Pipeline, StreamClock};
+use ebbway_kafka::Place;
+use ebbway_records::MessageDecoder;
+use ebbway_sdo::versioned;
+use tracing::{info, warn};
+
+use super::{FORMAT_VERSION, Position, Task};
+use crate::{
+    policy,
+    service::failure::Refusal,
+    worker::{
+        Worker,
+        journal::{Bookmark, Cursor, Journal},
+        rekey::Forwarder,
+        source::Source,
+        supervisor::Shift,
+    },
+};
+
+const START_AFRESH: &str = "set another `connections.prefix` to start afresh";
+
+pub struct Taken {
+    partition: Partition,
+    position: Position,
+    journal: Journal,
+    horizon: Option<Cursor>,
+    claimed_at: Instant,
+}
+
+fn source_of<'a>(worker: &'a Worker, place: &Place) -> Result<&'a Source> {
+    worker.sources.iter().find(|source| source.topic == place.topic).context("no source reads this topic")
+}
+
+pub async fn pipeline(worker: &Worker, source: &Source, control_version: u64) -> Result<Arc<Pipeline>> {
+    let Manifest { topology, policy, .. } = &worker.deployment.file.manifest;
+    let catalogue = worker.control.catalogue(&worker.deployment, control_version).await?;
+    Ok(Arc::new(ebbway_fleet::pipeline(topology, policy, &source.spec, &catalogue)))
+}
+
+pub async fn claim(worker: &Worker, shift: &Shift) -> Result<Taken> {
+    let (place, deployment, claimed_at) = (&shift.place, &worker.deployment, Instant::now());
+    let (source, cluster) = (source_of(worker, place)?, &deployment.cluster);
+    source.require_partitions(source.partitions.max(place.partition + 1))?;
+    let sibling = |topic: &str| Place { topic: topic.into(), partition: place.partition };
+
+    let shard = format!("{}:{}:{}", deployment.prefix, source.spec.name, place.partition);
+    let owned = shift.readiness.owned().max(1);
+    let limits = policy::limits(&deployment.file.manifest.policy, owned - 1, owned);
+    let version = worker.control.status().borrow().version;
+    let latest = pipeline(worker, source, version).await?;
+    let (mut partition, stored) =
+        Partition::open(Arc::new(worker.redis.clone()), &shard, source.partitions, latest, limits).await?;
+    let stored: Option<Position> =
+        stored.map(|bytes| versioned::decode(FORMAT_VERSION, &bytes)).transpose()?;
+    if stored.is_none() && worker.fetcher.committed(place).await?.is_some() {
+        return Err(Refusal(format!(
+            "Redis has lost this partition's state; restore Redis, or {START_AFRESH}"
+        ))
+        .into());
+    }
+
+    let bookmark = stored.as_ref().map_or(Bookmark::default(), |position| position.journal);
+    let journal = Journal::claim(cluster, &worker.fetcher, sibling(&source.journal_topic), bookmark).await?;
+    // Asked after the claims, so that no earlier owner can have read further.
+    let held = cluster.offsets(place).await?;
+    let mut position = stored.unwrap_or_else(|| Position {
+        topic: place.topic.clone(),
+        offset: held.start,
+        exchange: None,
+        journal: bookmark,
+        control_version: 0,
+        clock: StreamClock::default(),
+        is_final: true,
+    });
+    ensure!(
+        position.topic == place.topic,
+        Refusal(format!(
+            "the state is that of topic {}; rename the source, or {START_AFRESH}",
+            position.topic
+        ))
+    );
+    if worker.skips_expired && position.offset < held.start {
+        warn!("skipping the expired offsets {} to {}", position.offset, held.start - 1);
+        position.offset = held.start;
+    }
+    require_held(position.offset, &held, place, "`--skip-expired` goes on without them")?;
+    let mut horizon = Cursor::Source(held.end);
+    if position.exchange.is_some() || journal.will_rekey() {
+        let exchange = sibling(&source.exchange_topic);
+        let held = cluster.offsets(&exchange).await?;
+        require_held(
+            position.exchange.as_ref().map_or(0, |state| state.offset),
+            &held,
+            &exchange,
+            START_AFRESH,
+        )?;
+        horizon = Cursor::Exchange(held.end);
+    }
+    let is_settled = std::mem::take(&mut position.is_final) && !journal.had_later_owners;
+    partition.replace_pipeline(pipeline(worker, source, position.control_version).await?)?;
+    info!("taken over at offset {} in {} ms", position.offset, claimed_at.elapsed().as_millis());
+    Ok(Taken { partition, position, journal, horizon: (!is_settled).then_some(horizon), claimed_at })
+}
+
+fn require_held(offset: i64, held: &Range<i64>, place: &Place, remedy: &str) -> Result<(), Refusal> {
+    if offset < held.start {
+        Err(Refusal(format!(
+            "offsets {offset} to {} of {place} expired before they were read; {remedy}",
+            held.start - 1
+        )))
+    } else if offset > held.end {
+        Err(Refusal(format!(
+            "{place} ends at offset {}, before the checkpoint's {offset}, as if made anew; {START_AFRESH}",
+            held.end
+        )))
+    } else {
+        Ok(())
+    }
+}
+
+impl Taken {
+    pub fn into_task<'a>(self, worker: &'a Worker, shift: &'a Shift) -> Result<Task<'a>> {
+        let (source, now) = (source_of(worker, &shift.place)?, Instant::now());
+        Ok(Task {
+            worker,
+            source,
+            shift,
+            partition: self.partition,
+            position: self.position,
+            journal: self.journal,
+            horizon: self.horizon,
+            decoder: MessageDecoder::new(source.schema.clone())
+                .map_err(|error| Refusal(error.to_string()))?,
+            publisher: worker.deployment.cluster.publisher(),
+            forwarder: Forwarder::new(),
+            recorder: worker.metrics.recorder(
+                &source.spec.name,
+                shift.place.partition,
+                self.claimed_at.elapsed(),
+            ),
+            output: Output::default(),
+            is_saved: false,
+            saved_at: now,
+            verified_at: self.claimed_at,
+            clock_set_at: now,
+            source_read_at: now,
+            lag_measured_at: None,
+        })
+    }
+}

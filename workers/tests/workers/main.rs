@@ -1,0 +1,9 @@
+//! `ebbway worker`, on a real Kafka broker and real Redis servers. `make test` installs them.
+
+mod edits;
+mod faults;
+mod harness;
+mod http;
+mod operations;
+mod refusals;
+mod servers;
