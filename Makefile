@@ -5,7 +5,7 @@ export PATH := $(PATH):$(HOME)/.cargo/bin:$(TOOLS)/rust/bin:$(TOOLS)/kubernetes/
 SHELL := bash
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 EBBWAY := $(TARGET)/release/ebbway
-MAVEN := mvn --batch-mode --quiet --file e2e/flink/pom.xml
+MAVEN := mvn --batch-mode --quiet --file e2e/peers/pom.xml
 CRDGEN := cargo run --locked --quiet --package ebbway-crds --features crdgen --
 
 .PHONY: build demo test lint test-kubernetes crds bench

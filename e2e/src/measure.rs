@@ -5,7 +5,7 @@ use std::{
     time::Instant,
 };
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use wait4::Wait4;
 
 /// What a process took, over all its threads.
@@ -30,6 +30,28 @@ impl Usage {
             wall_s: started.elapsed().as_secs_f64(),
             peak_mib: ended.rusage.maxrss as f64 / f64::from(1 << 20),
         })
+    }
+
+    /// What running processes have taken together.
+    pub fn so_far(ids: &[u32], started: Instant) -> Result<Self> {
+        const TICKS_PER_SECOND: f64 = 100.0;
+        let mut usage = Self { cpu_s: 0.0, wall_s: started.elapsed().as_secs_f64(), peak_mib: 0.0 };
+        for id in ids {
+            let (stat, status) = (
+                fs::read_to_string(format!("/proc/{id}/stat"))?,
+                fs::read_to_string(format!("/proc/{id}/status"))?,
+            );
+            // The user and system time of the process and of its ended children.
+            for ticks in stat.rsplit(") ").next().unwrap_or_default().split(' ').skip(11).take(4) {
+                usage.cpu_s += ticks.parse::<f64>()? / TICKS_PER_SECOND;
+            }
+            let peak_kib = status
+                .lines()
+                .find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"))
+                .context("the process has ended")?;
+            usage.peak_mib += peak_kib.trim().parse::<f64>()? / 1024.0;
+        }
+        Ok(usage)
     }
 
     /// The median of each figure.

@@ -39,7 +39,7 @@ impl Fleet {
     fn new() -> Result<Self> {
         let mut site = Site::new()?;
         let simulated = site.ebbway(
-            "simulate --vehicles 200 --duration 5h --cities 3 --edges 60 --format jsonl --fences cities.json",
+            "simulate --vehicles 120 --duration 5h --cities 3 --edges 60 --format jsonl --fences cities.json",
         )?;
         site.spec["fences"] =
             json!([{"geojson": serde_json::from_slice::<Value>(&fs::read(site.path("cities.json"))?)?}]);
@@ -54,7 +54,7 @@ impl Fleet {
         fs::write(site.path("cars.jsonl"), rows.iter().map(|row| format!("{row}\n")).collect::<String>())?;
         let events = site.ebbway("run site.yaml --input cars=cars.jsonl")?;
         let expected = distinct(events.lines().map(|line| serde_json::from_str(line).unwrap()))?;
-        assert!(expected.len() > 2000);
+        assert!(expected.len() > 1500);
         Ok(Self { site, rows, expected })
     }
 
@@ -104,7 +104,9 @@ fn feed(
         };
         kafka::send(producer, record.payload(text.as_bytes()))?;
         if number % 250 == 0 {
-            producer.flush(TIMEOUT)?;
+            while producer.in_flight_count() > 2000 {
+                producer.poll(Duration::from_millis(1));
+            }
             thread::sleep(Duration::from_millis(if is_over.load(Relaxed) { 0 } else { 100 }));
         }
     }

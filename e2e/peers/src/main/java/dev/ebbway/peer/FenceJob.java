@@ -16,23 +16,27 @@ public final class FenceJob {
 
   /** Takes the CSV file and the GeoJSON file, and prints the events. */
   public static void main(String[] arguments) throws Exception {
-    Configuration settings = new Configuration();
+    StreamExecutionEnvironment flink = environment(new Configuration());
+    FileSource<String> file =
+        FileSource.forRecordStreamFormat(new TextLineInputFormat(), new Path(arguments[0])).build();
+    DataStream<Fix> fixes =
+        flink.fromSource(file, WatermarkStrategy.noWatermarks(), "rows").flatMap(new FixParser());
+    visits(fixes, arguments[1]).print();
+    flink.execute("fences");
+  }
+
+  static StreamExecutionEnvironment environment(Configuration settings) {
     settings.setString("pipeline.object-reuse", "true");
     settings.setString("pipeline.generic-types", "false");
     settings.setString("state.backend.type", "hashmap");
     settings.setString("source.file.stream.io-fetch-size", "256kb");
     settings.setString("taskmanager.memory.network.min", "4mb");
     settings.setString("taskmanager.memory.network.max", "4mb");
-    StreamExecutionEnvironment flink =
-        StreamExecutionEnvironment.createLocalEnvironment(1, settings);
+    return StreamExecutionEnvironment.createLocalEnvironment(1, settings);
+  }
 
-    FileSource<String> file =
-        FileSource.forRecordStreamFormat(new TextLineInputFormat(), new Path(arguments[0])).build();
-    DataStream<Fix> fixes =
-        flink.fromSource(file, WatermarkStrategy.noWatermarks(), "rows").flatMap(new FixParser());
-    DataStreamUtils.reinterpretAsKeyedStream(fixes, fix -> fix.vehicle, Types.STRING)
-        .flatMap(new FenceVisits(arguments[1]))
-        .print();
-    flink.execute("fences");
+  static DataStream<String> visits(DataStream<Fix> fixes, String fences) {
+    return DataStreamUtils.reinterpretAsKeyedStream(fixes, fix -> fix.vehicle, Types.STRING)
+        .flatMap(new FenceVisits(fences));
   }
 }

@@ -22,18 +22,21 @@ final class FixParser implements FlatMapFunction<String, Fix> {
     }
     int time = line.indexOf(',') + 1;
     fix.vehicle = line.substring(0, time - 1);
-    int year = twoDigits(line, time) * 100 + twoDigits(line, time + 2);
-    LocalDate date = LocalDate.of(year, twoDigits(line, time + 5), twoDigits(line, time + 8));
-    fix.epochSecond =
-        date.toEpochDay() * 86_400
-            + twoDigits(line, time + 11) * 3600
-            + twoDigits(line, time + 14) * 60
-            + twoDigits(line, time + 17);
+    fix.epochSecond = epochSecond(line, time);
     at = time + TIME_LENGTH + 1;
     fix.lon = nextNumber(line);
     fix.lat = nextNumber(line);
     fix.speed = nextNumber(line);
     out.collect(fix);
+  }
+
+  static long epochSecond(String text, int start) {
+    int year = twoDigits(text, start) * 100 + twoDigits(text, start + 2);
+    LocalDate date = LocalDate.of(year, twoDigits(text, start + 5), twoDigits(text, start + 8));
+    return date.toEpochDay() * 86_400
+        + twoDigits(text, start + 11) * 3600
+        + twoDigits(text, start + 14) * 60
+        + twoDigits(text, start + 17);
   }
 
   private static int twoDigits(String line, int start) {

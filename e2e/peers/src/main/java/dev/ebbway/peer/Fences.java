@@ -1,5 +1,7 @@
 package dev.ebbway.peer;
 
+import com.fasterxml.jackson.databind.JsonNode;
+import com.fasterxml.jackson.databind.ObjectMapper;
 import java.io.File;
 import java.io.IOException;
 import java.time.Instant;
@@ -7,13 +9,7 @@ import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.BitSet;
 import java.util.List;
-import org.apache.flink.api.common.functions.OpenContext;
-import org.apache.flink.api.common.functions.RichFlatMapFunction;
-import org.apache.flink.api.common.state.ValueState;
-import org.apache.flink.api.common.state.ValueStateDescriptor;
-import org.apache.flink.shaded.jackson2.com.fasterxml.jackson.databind.JsonNode;
-import org.apache.flink.shaded.jackson2.com.fasterxml.jackson.databind.ObjectMapper;
-import org.apache.flink.util.Collector;
+import java.util.function.Consumer;
 import org.locationtech.jts.algorithm.locate.IndexedPointInAreaLocator;
 import org.locationtech.jts.geom.Coordinate;
 import org.locationtech.jts.geom.Envelope;
@@ -22,34 +18,17 @@ import org.locationtech.jts.geom.Location;
 import org.locationtech.jts.geom.Polygon;
 import org.locationtech.jts.index.hprtree.HPRtree;
 
-/** Emits entries and exits as JSON. It drops duplicate and late fixes, and does no cleaning. */
-final class FenceVisits extends RichFlatMapFunction<Fix, String> {
-  private static final long serialVersionUID = 1;
-
-  /** The state of one vehicle, changed in place on the heap. */
-  public static final class Vehicle {
-    public long latest = Long.MIN_VALUE;
-    public long[] inside = {};
-  }
-
+/** Finds entries and exits. It drops duplicate and late fixes, and does no cleaning. */
+final class Fences {
   private record Fence(int number, String name, IndexedPointInAreaLocator locator) {}
 
-  private final String path;
-  private transient List<Fence> fences;
-  private transient HPRtree index;
-  private transient ValueState<Vehicle> state;
-  private transient Coordinate point;
-  private transient Envelope envelope;
-  private transient long[] inside;
+  private final List<Fence> fences = new ArrayList<>();
+  private final HPRtree index = new HPRtree();
+  private final Coordinate point = new Coordinate();
+  private final Envelope envelope = new Envelope();
+  private final long[] inside;
 
-  FenceVisits(String path) {
-    this.path = path;
-  }
-
-  @Override
-  public void open(OpenContext context) throws IOException {
-    fences = new ArrayList<>();
-    index = new HPRtree();
+  Fences(String path) throws IOException {
     for (JsonNode feature : new ObjectMapper().readTree(new File(path)).get("features")) {
       List<Coordinate> ring = new ArrayList<>();
       for (JsonNode corner : feature.at("/geometry/coordinates/0")) {
@@ -62,20 +41,17 @@ final class FenceVisits extends RichFlatMapFunction<Fix, String> {
       index.insert(polygon.getEnvelopeInternal(), fence);
     }
     index.build();
-    state = getRuntimeContext().getState(new ValueStateDescriptor<>("vehicle", Vehicle.class));
-    point = new Coordinate();
-    envelope = new Envelope();
     inside = new long[(fences.size() + 63) / 64];
   }
 
-  @Override
-  public void flatMap(Fix fix, Collector<String> out) throws IOException {
-    Vehicle vehicle = state.value();
-    if (vehicle == null) {
-      vehicle = new Vehicle();
-      vehicle.inside = new long[inside.length];
-      state.update(vehicle);
-    }
+  Vehicle newVehicle() {
+    Vehicle vehicle = new Vehicle();
+    vehicle.inside = new long[inside.length];
+    return vehicle;
+  }
+
+  /** Changes the vehicle in place, and emits its events as JSON. */
+  void step(Vehicle vehicle, Fix fix, Consumer<String> out) {
     if (fix.epochSecond <= vehicle.latest) {
       return;
     }
@@ -99,11 +75,11 @@ final class FenceVisits extends RichFlatMapFunction<Fix, String> {
     }
   }
 
-  private void emit(String type, long[] these, long[] without, Fix fix, Collector<String> out) {
+  private void emit(String type, long[] these, long[] without, Fix fix, Consumer<String> out) {
     BitSet changed = BitSet.valueOf(these);
     changed.andNot(BitSet.valueOf(without));
     for (int number : changed.stream().toArray()) {
-      out.collect(
+      out.accept(
           "{\"type\":\"" + type + "\",\"time\":\"" + Instant.ofEpochSecond(fix.epochSecond)
               + "\",\"key\":\"" + fix.vehicle + "\",\"lat\":" + fix.lat + ",\"lon\":" + fix.lon
               + ",\"fence\":\"" + fences.get(number).name + "\"}");

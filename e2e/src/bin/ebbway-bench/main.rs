@@ -1,0 +1,107 @@
+//! Ebbway beside its peers. docs/performance.md has the methods.
+
+mod bare;
+mod files;
+mod latency;
+mod report;
+mod topic;
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use anyhow::Result;
+use clap::{Parser, Subcommand, value_parser};
+use ebbway_e2e::repository;
+
+#[derive(Parser)]
+struct Arguments {
+    /// The folder for generated input, which takes 63 bytes a row
+    #[arg(long, default_value = ".")]
+    data: PathBuf,
+    #[command(flatten)]
+    load: Load,
+    /// All three benchmarks by default
+    #[command(subcommand)]
+    part: Option<Part>,
+}
+
+#[derive(Clone, Copy, clap::Args)]
+struct Load {
+    /// The rows of the large input; the small one has a tenth
+    #[arg(long, default_value_t = 20_000_000, value_parser = value_parser!(u64).range(1_000_000..))]
+    rows: u64,
+    #[arg(long, default_value_t = 20_973)]
+    vehicles: u32,
+    #[arg(long, default_value_t = 1)]
+    seed: u64,
+    #[arg(long, default_value_t = 3, value_parser = value_parser!(u32).range(1..))]
+    rounds: u32,
+}
+
+#[derive(Subcommand)]
+enum Part {
+    /// `ebbway run` and Flink, on a CSV file
+    Files,
+    /// `ebbway worker`, Flink and Kafka Streams, on a topic
+    Topic,
+    /// The time from a fix to its alert
+    Latency,
+    #[command(hide = true)]
+    Bare(bare::Arguments),
+}
+
+impl Load {
+    fn sizes(&self) -> [u64; 2] {
+        [self.rows / 10, self.rows]
+    }
+
+    /// It writes the fences to `fences.geojson` in `folder`.
+    fn simulate(&self, rows: u64, folder: &Path) -> Result<Command> {
+        let (mut command, Self { vehicles, seed, .. }) = (ebbway(folder)?, self);
+        command.args(
+            format!("simulate --vehicles {vehicles} --seed {seed} --rows {rows} --fences fences.geojson")
+                .split(' '),
+        );
+        Ok(command)
+    }
+}
+
+fn ebbway(folder: &Path) -> Result<Command> {
+    let mut command = Command::new(std::env::current_exe()?.with_file_name("ebbway"));
+    command.current_dir(folder);
+    Ok(command)
+}
+
+/// The setting with the least memory that costs the peers no speed.
+const TUNED_JAVA: &[&str] = &["-XX:+UseSerialGC", "-Xmx256m"];
+
+fn peer(class: &str, java_options: &[&str], folder: &Path) -> Result<Command> {
+    let classes = std::env::join_paths(
+        ["classes", "dependency/*"].map(|path| repository("e2e/peers/target").join(path)),
+    )?;
+    let mut command = Command::new("java");
+    command.args(java_options).arg(format!("-Djava.io.tmpdir={}", folder.display()));
+    command.arg("-cp").arg(classes).arg(format!("dev.ebbway.peer.{class}")).current_dir(folder);
+    Ok(command)
+}
+
+fn main() -> Result<()> {
+    let Arguments { data, load, part } = Arguments::parse();
+    if let Some(Part::Bare(arguments)) = &part {
+        return bare::run(arguments);
+    }
+    fs::create_dir_all(&data)?;
+    let scratch = tempfile::tempdir_in(data)?;
+    let folder = scratch.path();
+    match part {
+        Some(Part::Files) => files::compare(load, folder),
+        Some(Part::Topic) => topic::compare(load, folder),
+        Some(_) => latency::compare(load, folder),
+        None => [files::compare, topic::compare, latency::compare]
+            .into_iter()
+            .try_for_each(|compare| compare(load, folder)),
+    }
+}

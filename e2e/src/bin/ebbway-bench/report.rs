@@ -1,0 +1,77 @@
+//! Runs contenders in turn on a small and a large input, and prints the comparison.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use anyhow::{Context, Result, ensure};
+use ebbway_e2e::measure::Usage;
+use serde_json::Value;
+
+use crate::Load;
+
+/// The number of events, and a sum of their hashes that does not depend on their order.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct Digest(u64, u64);
+
+impl Digest {
+    pub fn with(self, event: &Value) -> Result<Self> {
+        let mut hasher = DefaultHasher::new();
+        for field in ["type", "key", "time", "fence", "lat", "lon"] {
+            event
+                .get(field)
+                .with_context(|| format!("an event has no {field}"))?
+                .to_string()
+                .hash(&mut hasher);
+        }
+        Ok(Self(self.0 + 1, self.1.wrapping_add(hasher.finish())))
+    }
+}
+
+/// `measure` takes a contender and a number of rows. It gives no digest for one that finds no events.
+pub fn compare<C>(
+    title: &str,
+    load: Load,
+    contenders: &[(&str, C)],
+    mut measure: impl FnMut(&C, u64) -> Result<(Usage, Option<Digest>)>,
+) -> Result<()> {
+    let (sizes, mut expected) = (load.sizes(), [None; 2]);
+    let mut runs: Vec<[Vec<Usage>; 2]> = vec![Default::default(); contenders.len()];
+    // Taking turns spreads the machine's slow spells over all contenders.
+    for round in 1..=load.rounds {
+        for ((name, contender), runs) in contenders.iter().zip(&mut runs) {
+            for ((rows, runs), expected) in sizes.into_iter().zip(runs).zip(&mut expected) {
+                let (usage, found) = measure(contender, rows).with_context(|| name.to_string())?;
+                ensure!(
+                    found.is_none_or(|found| found.0 > 0 && found == *expected.get_or_insert(found)),
+                    "{name} found other events in {rows} rows"
+                );
+                eprintln!(
+                    "round {round}: {name}: {rows} rows, {:.2} CPU-s, {:.0} MiB",
+                    usage.cpu_s, usage.peak_mib
+                );
+                runs.push(usage);
+            }
+        }
+    }
+    let summary = |runs: &[Vec<Usage>; 2]| {
+        let [small, large] = runs.each_ref().map(|runs| Usage::median(runs));
+        ((sizes[1] - sizes[0]) as f64 / (large.cpu_s - small.cpu_s), large)
+    };
+    let (first_rate, first) = summary(&runs[0]);
+    println!(
+        "\n{title}: {} rows, {} vehicles; all found the same {} events.\n",
+        load.rows,
+        load.vehicles,
+        expected[1].unwrap_or_default().0
+    );
+    println!("| | Records per CPU-second | Against the first | Peak RSS | Against the first | Wall time |");
+    println!("|---|--:|--:|--:|--:|--:|");
+    for ((name, _), (rate, Usage { peak_mib, wall_s, .. })) in contenders.iter().zip(runs.iter().map(summary))
+    {
+        let (speed, memory) = (rate / first_rate, 100.0 * peak_mib / first.peak_mib);
+        println!(
+            "| {name} | {:.2} million | {speed:.2}× | {peak_mib:.1} MiB | {memory:.1}% | {wall_s:.1} s |",
+            rate / 1e6
+        );
+    }
+    Ok(())
+}
