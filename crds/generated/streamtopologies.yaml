@@ -35,20 +35,191 @@ spec:
                         description: Brokers to start from, each as `host:port`.
                         items:
                           type: string
+                        minItems: 1
                         type: array
+                      sasl:
+                        description: Logs in with a user name and password.
+                        nullable: true
+                        properties:
+                          mechanism:
+                            description: How the password is proved. PLAIN sends it as it is, so it needs TLS.
+                            enum:
+                            - PLAIN
+                            - SCRAM-SHA-256
+                            - SCRAM-SHA-512
+                            type: string
+                          password:
+                            description: The user's password.
+                            properties:
+                              key:
+                                description: The entry's key.
+                                type: string
+                              name:
+                                description: The Secret's name.
+                                type: string
+                            required:
+                            - key
+                            - name
+                            type: object
+                          username:
+                            description: The user.
+                            type: string
+                        required:
+                        - mechanism
+                        - password
+                        - username
+                        type: object
+                      sessionTimeout:
+                        default: 15s
+                        description: How long a worker may be unheard of before its partitions go to others.
+                        maxLength: 32
+                        pattern: ^([0-9]+(\.[0-9]+)?(us|ms|s|m|h|d))+$
+                        type: string
+                      tls:
+                        description: Connects with TLS. `{}` trusts the system's authorities.
+                        nullable: true
+                        properties:
+                          ca:
+                            description: The authorities to trust, in PEM.
+                            nullable: true
+                            properties:
+                              key:
+                                description: The entry's key.
+                                type: string
+                              name:
+                                description: The Secret's name.
+                                type: string
+                            required:
+                            - key
+                            - name
+                            type: object
+                          certificate:
+                            description: The client's certificate, in PEM.
+                            nullable: true
+                            properties:
+                              key:
+                                description: The entry's key.
+                                type: string
+                              name:
+                                description: The Secret's name.
+                                type: string
+                            required:
+                            - key
+                            - name
+                            type: object
+                          key:
+                            description: 'The client''s private key, as PKCS #8 in PEM.'
+                            nullable: true
+                            properties:
+                              key:
+                                description: The entry's key.
+                                type: string
+                              name:
+                                description: The Secret's name.
+                                type: string
+                            required:
+                            - key
+                            - name
+                            type: object
+                        type: object
+                        x-kubernetes-validations:
+                        - message: set both certificate and key, or neither
+                          rule: has(self.certificate) == has(self.key)
                     required:
                     - brokers
                     type: object
+                  prefix:
+                    description: What the names of the topology's own topics, groups and keys start with; `ebbway.NAME` by default. Another prefix starts from empty state.
+                    nullable: true
+                    type: string
                   redis:
-                    description: The Redis that holds checkpoints and idle state.
+                    description: The Redis that holds checkpoints, idle state and the live view.
                     nullable: true
                     properties:
+                      password:
+                        description: The user's password.
+                        nullable: true
+                        properties:
+                          key:
+                            description: The entry's key.
+                            type: string
+                          name:
+                            description: The Secret's name.
+                            type: string
+                        required:
+                        - key
+                        - name
+                        type: object
+                      tls:
+                        description: Connects with TLS. `{}` trusts the system's authorities.
+                        nullable: true
+                        properties:
+                          ca:
+                            description: The authorities to trust, in PEM.
+                            nullable: true
+                            properties:
+                              key:
+                                description: The entry's key.
+                                type: string
+                              name:
+                                description: The Secret's name.
+                                type: string
+                            required:
+                            - key
+                            - name
+                            type: object
+                          certificate:
+                            description: The client's certificate, in PEM.
+                            nullable: true
+                            properties:
+                              key:
+                                description: The entry's key.
+                                type: string
+                              name:
+                                description: The Secret's name.
+                                type: string
+                            required:
+                            - key
+                            - name
+                            type: object
+                          key:
+                            description: 'The client''s private key, as PKCS #8 in PEM.'
+                            nullable: true
+                            properties:
+                              key:
+                                description: The entry's key.
+                                type: string
+                              name:
+                                description: The Secret's name.
+                                type: string
+                            required:
+                            - key
+                            - name
+                            type: object
+                        type: object
+                        x-kubernetes-validations:
+                        - message: set both certificate and key, or neither
+                          rule: has(self.certificate) == has(self.key)
                       url:
-                        description: The server, as `redis://host:port`.
+                        description: The server, as `redis://host:port`, or one node of a cluster, as `redis-cluster://host:port`.
+                        type: string
+                      username:
+                        description: The user, if not the default one.
+                        nullable: true
                         type: string
                     required:
                     - url
                     type: object
+                type: object
+              deadLetter:
+                description: Where workers keep rejected records; `PREFIX.rejected` by default.
+                nullable: true
+                properties:
+                  topic:
+                    description: The topic's name.
+                    type: string
+                required:
+                - topic
                 type: object
               fences:
                 description: Fences for the `geofence` and `overspeed` stages. `--fences` adds to them.
@@ -82,7 +253,7 @@ spec:
                 type: integer
               partitions:
                 default: 16
-                description: Partitions that each source's keys are spread over. Stored state is tied to this number.
+                description: Partitions that a local run spreads each source's keys over; workers have those of its topic. Stored state is tied to this number.
                 format: uint16
                 maximum: 1024.0
                 minimum: 1.0
@@ -92,17 +263,17 @@ spec:
                 nullable: true
                 type: string
               sinks:
-                description: Where a cluster sends events. `ebbway run` writes them to standard output.
+                description: Where workers send results. With none, and in `ebbway run`, events go to standard output.
                 items:
-                  description: A destination for events.
+                  description: A destination for results. It has exactly one of `kafka`, `webhook` and `liveView`.
                   properties:
                     inputs:
-                      description: The stages whose events it takes; all by default.
+                      description: The stages whose results it takes; all by default.
                       items:
                         type: string
                       type: array
                     kafka:
-                      description: Writes each event to a topic as JSON.
+                      description: Writes each event to a topic as JSON, keyed by its vehicle.
                       nullable: true
                       properties:
                         topic:
@@ -111,14 +282,69 @@ spec:
                       required:
                       - topic
                       type: object
+                    liveView:
+                      additionalProperties: false
+                      description: Keeps each vehicle's latest fix and state in Redis.
+                      nullable: true
+                      type: object
                     name:
                       description: The sink's name.
                       maxLength: 63
                       pattern: ^[A-Za-z0-9_][A-Za-z0-9_-]*$
                       type: string
+                    webhook:
+                      description: Posts events to a URL, and tries again until it takes them.
+                      nullable: true
+                      properties:
+                        authorization:
+                          description: The value of the Authorization header, such as `Bearer TOKEN`.
+                          nullable: true
+                          properties:
+                            key:
+                              description: The entry's key.
+                              type: string
+                            name:
+                              description: The Secret's name.
+                              type: string
+                          required:
+                          - key
+                          - name
+                          type: object
+                        batch:
+                          description: Posts arrays of up to this many events. Without it, each event is posted alone, as an object.
+                          format: uint16
+                          maximum: 1000.0
+                          minimum: 1.0
+                          nullable: true
+                          type: integer
+                        url:
+                          description: Where to post.
+                          nullable: true
+                          type: string
+                        urlFrom:
+                          description: The same, for a URL that is a secret.
+                          nullable: true
+                          properties:
+                            key:
+                              description: The entry's key.
+                              type: string
+                            name:
+                              description: The Secret's name.
+                              type: string
+                          required:
+                          - key
+                          - name
+                          type: object
+                      type: object
+                      x-kubernetes-validations:
+                      - message: set either url or urlFrom
+                        rule: has(self.url) != has(self.urlFrom)
                   required:
                   - name
                   type: object
+                  x-kubernetes-validations:
+                  - message: set exactly one of kafka, webhook and liveView
+                    rule: '[has(self.kafka), has(self.webhook), has(self.liveView)].exists_one(set, set)'
                 maxItems: 64
                 type: array
                 x-kubernetes-list-map-keys:

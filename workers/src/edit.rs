@@ -179,7 +179,7 @@ async fn known_fences(deployment: &Deployment) -> Result<BTreeMap<Key, Scope>> {
     let offsets = deployment.cluster.offsets(&log).await?;
     fetcher
         .read(&log, offsets, |record| {
-            if let Command::Edit(Edit::SetFence { name, features }) =
+            if let Some(Command::Edit(Edit::SetFence { name, features })) =
                 Command::decode(record.bytes, record.offset)?
             {
                 match features.iter().map(|feature| feature.vehicles.is_some()).max() {

@@ -123,7 +123,10 @@ impl Receiver {
         else {
             return false;
         };
-        *watermark = parcel.watermark.max(*watermark);
+        // It may step back, when old records follow a quiet spell. A replay of what is known says nothing.
+        if parcel.first_number + parcel.items.len() as u64 >= *next {
+            *watermark = parcel.watermark;
+        }
         for (number, item) in (parcel.first_number..).zip(parcel.items) {
             if number == *next {
                 self.waiting.insert((item.arrived, item.time, parcel.sender, number), item);

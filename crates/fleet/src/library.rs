@@ -142,12 +142,14 @@ impl LibraryWriter {
         if self.buffered_bytes > WRITE_BUFFER_BYTES { self.flush().await } else { Ok(()) }
     }
 
+    /// Cancelling it loses nothing, as long as the store answers without waiting.
     pub async fn flush(&mut self) -> Result<(), Cause> {
+        let mut lease = self.library.lease.lock().await;
         if std::mem::take(&mut self.buffered_bytes) == 0 {
             return Ok(());
         }
         let (vehicles, added): (Vec<Key>, Vec<Vec<u8>>) = self.entries.drain().unzip();
-        let earlier = self.library.load(&vehicles).await?;
+        let earlier = self.library.store.load(&lease, &vehicles).await?;
         let merged = earlier
             .into_iter()
             .zip(added)
@@ -158,7 +160,6 @@ impl LibraryWriter {
             .chain(self.shapes.drain())
             .map(|(key, bytes)| (key, Some(bytes)))
             .collect();
-        let mut lease = self.library.lease.lock().await;
         self.library.store.commit(&lease, &Checkpoint { objects, ..Checkpoint::default() }).await?;
         lease.checkpoint += 1;
         Ok(())

@@ -144,7 +144,7 @@ fn tell_what_differs_from_a_cluster(manifest: &Manifest) {
         text::tell("note: a local run writes events to standard output, not to the topology's sinks");
     }
     if manifest.policy.autotune.as_ref().is_some_and(|tune| tune.target_delay.is_some()) {
-        text::tell("note: a local run does not tune for `targetDelay`, and keeps the starting expiry");
+        text::tell("note: this version does not tune for `targetDelay`, and keeps the starting expiry");
     }
 }
 

@@ -6,6 +6,8 @@ use ebbway_kafka::{Outgoing, Place, Publisher};
 use ebbway_sdo::versioned;
 use serde::{Deserialize, Serialize};
 
+/// The log is kept for ever, so a stray message in it must not be able to stop the workers.
+const MAGIC: &[u8] = b"\0ebbway";
 const FORMAT_VERSION: u8 = 1;
 
 #[derive(Serialize, Deserialize)]
@@ -18,12 +20,14 @@ pub enum Command {
 }
 
 impl Command {
-    pub fn decode(bytes: &[u8], offset: i64) -> Result<Self> {
-        versioned::decode(FORMAT_VERSION, bytes)
-            .with_context(|| format!("cannot read offset {offset} of the control log"))
+    /// `None` for a message that Ebbway did not write.
+    pub fn decode(bytes: &[u8], offset: i64) -> Result<Option<Self>> {
+        let command = bytes.strip_prefix(MAGIC).map(|bytes| versioned::decode(FORMAT_VERSION, bytes));
+        command.transpose().with_context(|| format!("cannot read offset {offset} of the control log"))
     }
 
     pub async fn send(&self, publisher: &mut Publisher, log: &Place) -> Result<()> {
-        Ok(publisher.send(Outgoing::to(log, &versioned::encode(FORMAT_VERSION, self)?)).await?)
+        let bytes = [MAGIC, &versioned::encode(FORMAT_VERSION, self)?].concat();
+        Ok(publisher.send(Outgoing::to(log, &bytes)).await?)
     }
 }

@@ -73,8 +73,11 @@ impl Control {
         for record in chunk.records() {
             let version = record.offset as u64 + 1;
             match Command::decode(record.bytes, record.offset)? {
-                Command::Rekey { source } => rekeyed.push(source),
-                Command::Edit(edit) => {
+                None => {
+                    tracing::warn!("offset {} of {} is no command, and is ignored", record.offset, self.log)
+                }
+                Some(Command::Rekey { source }) => rekeyed.push(source),
+                Some(Command::Edit(edit)) => {
                     // An edit that is half applied cannot be tried again.
                     history
                         .registry

@@ -33,7 +33,13 @@ pub enum Action {
 #[derive(Serialize, Deserialize)]
 enum Entry {
     Claim,
-    Action { token: i64, at: Cursor, action: Action },
+    /// The owner may have emitted something from here on.
+    Begin,
+    Action {
+        token: i64,
+        at: Cursor,
+        action: Action,
+    },
 }
 
 /// Where to go on reading a journal, and whose entries count there.
@@ -49,7 +55,7 @@ pub struct Journal {
     /// What earlier owners did after the checkpoint, each with its own bookmark.
     to_replay: VecDeque<(Bookmark, Cursor, Action)>,
     end: Bookmark,
-    /// Whether anyone has owned the partition since the checkpoint's own owner.
+    /// Whether anyone has worked on the partition since the checkpoint's own owner.
     pub had_later_owners: bool,
 }
 
@@ -59,12 +65,13 @@ impl Journal {
         let claim = publisher
             .append(Outgoing::to(&place, &versioned::encode(FORMAT_VERSION, &Entry::Claim)?))
             .await?;
-        let (mut owner, mut to_replay) = (from.token, VecDeque::new());
+        let (mut owner, mut to_replay, mut had_later_owners) = (from.token, VecDeque::new(), false);
         if from.offset < claim {
             let start = from.offset.max(cluster.offsets(&place).await?.start);
             let read = fetcher.read(&place, start..claim, |record| {
                 match versioned::decode(FORMAT_VERSION, record.bytes)? {
                     Entry::Claim => owner = record.offset,
+                    Entry::Begin => had_later_owners = true,
                     Entry::Action { token, at, action } if token == owner => {
                         to_replay.push_back((Bookmark { offset: record.offset, token }, at, action));
                     }
@@ -75,7 +82,7 @@ impl Journal {
             read.await?;
         }
         let end = Bookmark { offset: claim + 1, token: claim };
-        Ok(Self { place, publisher, to_replay, end, had_later_owners: from.offset < claim })
+        Ok(Self { place, publisher, to_replay, end, had_later_owners })
     }
 
     pub fn bookmark(&self) -> Bookmark {
@@ -95,9 +102,17 @@ impl Journal {
         self.to_replay.pop_front_if(|(_, at, _)| *at <= cursor).map(|(.., action)| action)
     }
 
-    /// Fails if anyone else has written since this owner's claim.
+    pub async fn begin(&mut self) -> Result<()> {
+        self.append(&Entry::Begin).await
+    }
+
     pub async fn record(&mut self, at: Cursor, action: Action) -> Result<()> {
-        let entry = versioned::encode(FORMAT_VERSION, &Entry::Action { token: self.end.token, at, action })?;
+        self.append(&Entry::Action { token: self.end.token, at, action }).await
+    }
+
+    /// Fails if anyone else has written since this owner's claim.
+    async fn append(&mut self, entry: &Entry) -> Result<()> {
+        let entry = versioned::encode(FORMAT_VERSION, entry)?;
         if self.publisher.append(Outgoing::to(&self.place, &entry)).await? != self.end.offset {
             return Err(StoreError::Fenced(self.place.to_string()).into());
         }

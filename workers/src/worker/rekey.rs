@@ -2,7 +2,7 @@
 
 use std::{
     collections::VecDeque,
-    time::{Duration, Instant},
+    time::{Duration, Instant, SystemTime},
 };
 
 use anyhow::{Context, Result};
@@ -18,6 +18,11 @@ const FORMAT_VERSION: u8 = 1;
 /// How far a sender may run ahead of the slowest, in records. It bounds what waits at the receivers.
 const MAX_LEAD: usize = 16_384;
 const HEARTBEAT_PERIOD: Duration = Duration::from_millis(200);
+
+/// The time so long ago, by this machine's clock.
+pub fn wall_time_before(earlier: Duration) -> Timestamp {
+    Timestamp(0) + SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().saturating_sub(earlier)
+}
 
 /// The part that is stored with the checkpoint.
 #[derive(Clone, Serialize, Deserialize)]
@@ -107,9 +112,11 @@ impl Forwarder {
 
 fn items<'a>(batch: &Batch, records: impl Iterator<Item = Record<'a>>, partitions: u16) -> Vec<(u16, Item)> {
     let (mut rows, mut items) = (batch.rows.iter().peekable(), Vec::with_capacity(batch.rows.len()));
+    let now = wall_time_before(Duration::ZERO);
     for record in records {
         while let Some(row) = rows.next_if(|row| row.line == record.offset as u64) {
-            let arrived = record.timestamp_ms.map_or(row.time, Timestamp::from_millis);
+            // One timestamp in the future would hold back all that follows it.
+            let arrived = record.timestamp_ms.map_or(now, Timestamp::from_millis).min(now);
             let item = Item {
                 arrived,
                 time: row.time,

@@ -16,8 +16,8 @@ use ebbway_sdo::Key;
 
 use crate::service::{Deployment, failure::Refusal};
 
-/// A broker's default limit on a message is 1 MB, and escaping can make a record's text six times as long.
-const MAX_REJECTED_TEXT_BYTES: usize = 128 << 10;
+/// Escaping can make a text six times as long, and no record may be too large for the dead-letter topic.
+const MAX_REJECTED_TEXT_BYTES: usize = 16 << 10;
 
 pub struct Routes {
     /// A webhook's events wait in a topic of their own, so that it holds nothing up while it is down.

@@ -103,7 +103,8 @@ impl Supervisor {
                     drop(done);
                 }
                 None => {
-                    self.failure = Some(anyhow!("the consumer group was lost"));
+                    self.failure =
+                        Some(anyhow!("cannot be a member of the consumer group; the log above says why"));
                     self.stop.cancel();
                 }
             }

@@ -108,7 +108,7 @@ impl Webhook {
         let Shift { place, group, stop, .. } = shift;
         let (held, committed) =
             (worker.deployment.cluster.offsets(place).await?, fetcher.committed(place).await?);
-        if committed.is_some_and(|offset| offset < held.start) && !worker.skips_expired {
+        if committed.unwrap_or(0) < held.start && !worker.skips_expired {
             let reason = format!(
                 "events for sink {} expired before it took them; `--skip-expired` goes on without them",
                 self.name
@@ -121,14 +121,20 @@ impl Webhook {
         );
         while let Some(chunk) = stop.run_until_cancelled(subscription.next()).await {
             let chunk = chunk?;
-            for events in chunk.records().collect::<Vec<_>>().chunks(self.batch.unwrap_or(1).into()) {
+            let records: Vec<_> = chunk.records().collect();
+            // The next to post is last.
+            let mut posts: Vec<_> = records.chunks(self.batch.unwrap_or(1).into()).rev().collect();
+            while let Some(events) = posts.pop() {
                 let delivery =
                     self.deliver(events, worker, stop).instrument(info_span!("webhook", sink = self.name));
                 let Some(answer) = delivery.await else { return Ok(()) };
-                if !answer.is_success() {
-                    let mut publisher = worker.deployment.cluster.publisher();
-                    for event in events {
-                        let reason = format!("sink {} answered {answer}", self.name);
+                match events {
+                    _ if answer.is_success() => {}
+                    [event] => {
+                        let (reason, mut publisher) = (
+                            format!("sink {} answered {answer}", self.name),
+                            worker.deployment.cluster.publisher(),
+                        );
                         let rejection = Rejection::new(
                             &place.to_string(),
                             event.offset as u64,
@@ -137,8 +143,13 @@ impl Webhook {
                             event.bytes,
                         );
                         worker.routes.send_rejection(rejection, &mut publisher).await?;
+                        publisher.flush().await?;
                     }
-                    publisher.flush().await?;
+                    // One unwelcome event must not take the rest of its batch with it.
+                    _ => {
+                        posts.extend(events.chunks(events.len().div_ceil(2)).rev());
+                        continue;
+                    }
                 }
                 group.commit(place, events[events.len() - 1].offset + 1);
             }

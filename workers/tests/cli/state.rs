@@ -7,6 +7,7 @@ use std::{
     time::Duration,
 };
 
+use flate2::read::GzDecoder;
 use serde_json::json;
 
 use crate::harness::*;
@@ -120,5 +121,24 @@ fn retention_removes_a_silent_vehicle() {
     assert_eq!(
         (&outcome.events[1]["reason"], outcome.count("sdo", "created")),
         (&json!("vehicleRemoved"), 2)
+    );
+}
+
+/// The sample is what this test's job stores for: `car` in the depot and speeding at 0 s and 10 s, `van`
+/// in the depot at 0 s, and `van` again, provisionally, at 8 h.
+#[test]
+fn state_stored_in_format_1_opens_whole() {
+    let job = Job::new(&[json!({"geofence": {}}), json!({"overspeed": {"limit": 80}})]);
+    let mut state = Vec::new();
+    GzDecoder::new(&include_bytes!("../stored/state-1.redb.gz")[..]).read_to_end(&mut state).unwrap();
+    std::fs::create_dir(job.path("state")).unwrap();
+    job.write("state/state.redb", state);
+    let rows = track([(10, 0, 0), (20, 300, 0)]) + &row("van", 20, at(300.0, 0.0), 0.0);
+    let outcome = job.drive(&rows, "--state state --order arrival");
+    assert_eq!(outcome.timeline(), "exit depot 20, end 20, exit depot 20");
+    assert_eq!([&outcome.events[1]["duration"], &outcome.events[1]["peak"]], [20, 95]);
+    assert_eq!(
+        (outcome.count("records", "duplicate"), &outcome.rejected[0]["fault"]),
+        (1, &json!("withdrawn"))
     );
 }

@@ -3,7 +3,8 @@
 use std::fs;
 
 use anyhow::Result;
-use ebbway_e2e::server::eventually;
+use ebbway_e2e::{kafka, server::eventually};
+use rdkafka::producer::{BaseRecord, Producer};
 use serde_json::{Value, json};
 
 use crate::harness::*;
@@ -154,4 +155,17 @@ fn timers_fire_while_the_input_is_quiet() -> Result<()> {
     site.expect(&["a fence.enter depot", "a fence.exit depot vehicleRemoved"])?;
     assert!(site.events(2)?.values().any(|event| event["time"] == "2025-10-09T09:00:03Z"));
     Ok(())
+}
+
+#[test]
+fn fences_set_before_the_first_start_apply_to_the_backlog_whatever_else_is_in_the_log() -> Result<()> {
+    let site = Site::new()?;
+    site.send(&[fix("a", 0, AWAY)])?;
+    fs::write(site.path("fence.json"), circle("new", AWAY).to_string())?;
+    site.ebbway("fence set site.yaml fence.json")?;
+    kafka::send(&site.producer, BaseRecord::to(&format!("ebbway.{}.control", site.name)).payload(b"hello"))?;
+    site.producer.flush(kafka::TIMEOUT)?;
+    let worker = site.worker()?;
+    worker.await_log("is no command")?;
+    site.expect(&["a fence.enter new"])
 }

@@ -149,3 +149,49 @@ fn metrics_and_traces_are_sent_over_otlp() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn a_refused_batch_loses_only_its_unwelcome_event() -> Result<()> {
+    let (mut site, port) = (Site::new()?, free_port()?);
+    site.add_sink(
+        json!({"name": "hook", "webhook": {"url": format!("http://127.0.0.1:{port}"), "batch": 100}}),
+    );
+    let is_unwelcome = |body: &[u8]| String::from_utf8_lossy(body).contains("09:00:30Z");
+    let receiver =
+        Receiver::start(
+            port,
+            move |post| if is_unwelcome(&post.body) { StatusCode::CONFLICT } else { StatusCode::OK },
+        )?;
+    site.send(&Vec::from_iter((0..20).map(|step| fix("a", 10 * step, [DEPOT, AWAY][step as usize % 2]))))?;
+    let _worker = site.worker()?;
+    let delivered = || {
+        receiver
+            .accepted()
+            .iter()
+            .map(|post| serde_json::from_slice::<Vec<Value>>(&post.body).unwrap().len())
+            .sum::<usize>()
+    };
+    eventually("the deliveries", || Ok((delivered() == 19).then_some(())))?;
+    assert_eq!(KAFKA.size(&format!("ebbway.{}.rejected", site.name))?, 1);
+    Ok(())
+}
+
+#[test]
+fn a_kafka_timestamp_in_the_future_holds_up_no_rekeying() -> Result<()> {
+    let site = Site::new()?;
+    let in_50_minutes_ms = jiff::Timestamp::now().as_millisecond() + 50 * 60_000;
+    for (partition, vehicle) in [(0, "a"), (1, "a"), (1, "b")] {
+        let text = fix(vehicle, partition.into(), DEPOT).to_string();
+        kafka::send(
+            &site.producer,
+            BaseRecord::to(&site.name)
+                .partition(partition)
+                .timestamp(in_50_minutes_ms)
+                .payload(text.as_bytes()),
+        )?;
+    }
+    site.producer.flush(TIMEOUT)?;
+    let worker = site.worker()?;
+    worker.await_log("re-keyed")?;
+    site.expect(&["a fence.enter depot", "b fence.enter depot"])
+}

@@ -6,7 +6,7 @@ use ebbway_records::{Batch, HeaderError, Layout, MAX_LINE_BYTES, Schema};
 use memchr::{memchr, memchr_iter};
 
 /// Large enough to make handing over cheap, small enough to stay in a core's cache.
-const PIECE_BYTES: usize = 256 << 10;
+const PIECE_BYTES: usize = 160 << 10;
 
 pub(crate) struct Piece {
     /// Has text, and no rows yet.

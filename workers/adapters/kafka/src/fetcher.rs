@@ -14,16 +14,19 @@ use rdkafka::{
     Message, Offset, TopicPartitionList,
     consumer::{BaseConsumer, Consumer},
     error::{KafkaError, RDKafkaErrorCode},
-    message::BorrowedMessage,
 };
 use tokio::{runtime::Handle, sync::mpsc};
 
-use crate::{Error, Logged, Place, Settings, TIMEOUT, blocking};
+use crate::{
+    Error, Logged, Place, Settings, TIMEOUT, blocking,
+    drain::{Fetched, drain},
+    is_connection_noise,
+};
 
 const CHUNK_RECORDS: usize = 1024;
 const CHUNK_BYTES: usize = 128 << 10;
-/// Under load, what has been gathered is handed over after so many messages at the latest.
-const MESSAGES_PER_ROUND: usize = 8192;
+/// Under load, what has been gathered is handed over after so many calls at the latest.
+const DRAINS_PER_ROUND: usize = 32;
 const IDLE_POLL: Duration = Duration::from_millis(20);
 /// Pausing throws away what has been fetched ahead, so a short wait is cheaper.
 const PATIENCE: Duration = Duration::from_millis(50);
@@ -157,15 +160,15 @@ struct Feed {
 }
 
 impl Feed {
-    fn push(&mut self, message: &BorrowedMessage) {
-        let (chunk, offset) = (&mut self.chunk, message.offset());
+    fn push(&mut self, Record { offset, timestamp_ms, bytes }: Record) {
+        let chunk = &mut self.chunk;
         // After a pause, a message that was already on its way comes again.
         if offset >= chunk.next_offset {
             if chunk.entries.is_empty() {
                 chunk.fetched_at = Instant::now();
             }
-            chunk.bytes.extend_from_slice(message.payload().unwrap_or_default());
-            chunk.entries.push((offset, message.timestamp().to_millis(), chunk.bytes.len()));
+            chunk.bytes.extend_from_slice(bytes);
+            chunk.entries.push((offset, timestamp_ms, chunk.bytes.len()));
             chunk.next_offset = offset + 1;
         }
     }
@@ -186,17 +189,29 @@ impl Poller {
         let (consumer, mut positions_read_at) = (self.consumer.clone(), Instant::now());
         let (mut current, mut is_busy) = (0, false);
         loop {
-            let mut wait = if is_busy { Duration::ZERO } else { IDLE_POLL };
-            is_busy = (0..MESSAGES_PER_ROUND).all(|_| match consumer.poll(std::mem::take(&mut wait)) {
+            // The safe call can wait, and passes on the client's log.
+            match consumer.poll(if is_busy { Duration::ZERO } else { IDLE_POLL }) {
                 Some(Ok(message)) => {
-                    self.deliver(&message, &mut current);
-                    true
+                    let (timestamp_ms, bytes) =
+                        (message.timestamp().to_millis(), message.payload().unwrap_or_default());
+                    let record = Record { offset: message.offset(), timestamp_ms, bytes };
+                    self.deliver(
+                        &Fetched {
+                            topic: message.topic().as_bytes(),
+                            partition: message.partition(),
+                            record,
+                        },
+                        &mut current,
+                    );
                 }
-                Some(Err(error)) => {
-                    self.complain(&error);
-                    true
-                }
-                None => false,
+                Some(Err(error)) => self.complain(&error),
+                None => {}
+            }
+            is_busy = (0..DRAINS_PER_ROUND).all(|_| {
+                0 < drain(&consumer, |fetched| match fetched {
+                    Ok(fetched) => self.deliver(&fetched, &mut current),
+                    Err(error) => self.complain(&error),
+                })
             });
             if positions_read_at.elapsed() > POSITION_PERIOD {
                 self.pass_markers();
@@ -216,14 +231,15 @@ impl Poller {
 
     /// `current` remembers the feed of the message before, since messages come in runs.
     #[inline]
-    fn deliver(&mut self, message: &BorrowedMessage, current: &mut usize) {
-        let (partition, topic) = (message.partition(), message.topic());
-        let is_its = |feed: &Feed| i32::from(feed.place.partition) == partition && feed.place.topic == topic;
+    fn deliver(&mut self, &Fetched { topic, partition, record }: &Fetched, current: &mut usize) {
+        let is_its = |feed: &Feed| {
+            i32::from(feed.place.partition) == partition && feed.place.topic.as_bytes() == topic
+        };
         if !self.feeds.get(*current).is_some_and(is_its) {
             let Some(index) = self.feeds.iter().position(is_its) else { return };
             *current = index;
         }
-        self.feeds[*current].push(message);
+        self.feeds[*current].push(record);
         if self.feeds[*current].is_full() {
             self.hand_over(*current);
         }
@@ -296,7 +312,7 @@ impl Poller {
         match error.rdkafka_error_code() {
             // It does not say which partition, so every subscriber must look at its own offsets.
             Some(RDKafkaErrorCode::AutoOffsetReset) => self.drop_feeds(|_| true),
-            Some(RDKafkaErrorCode::BrokerTransportFailure | RDKafkaErrorCode::AllBrokersDown) => {}
+            _ if is_connection_noise(error) => {}
             _ => tracing::warn!("Kafka: {error}"),
         }
     }

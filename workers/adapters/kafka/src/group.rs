@@ -15,7 +15,7 @@ use rdkafka::{
 };
 use tokio::sync::{mpsc, oneshot};
 
-use crate::{Error, Logged, Place, Settings};
+use crate::{Error, Logged, Place, Settings, is_connection_noise, is_lasting};
 
 const POLL: Duration = Duration::from_millis(50);
 const COMMIT_PERIOD: Duration = Duration::from_secs(1);
@@ -116,8 +116,12 @@ fn commit(consumer: &BaseConsumer<Member>, mode: CommitMode) {
 fn serve(consumer: &BaseConsumer<Member>, topics: &[String]) {
     let mut committed_at = Instant::now();
     while !consumer.context().pending().leave {
-        if let Some(Err(error)) = consumer.poll(POLL) {
-            tracing::debug!("Kafka: {error}");
+        match consumer.poll(POLL) {
+            Some(Err(error)) if error.rdkafka_error_code().is_some_and(is_lasting) => {
+                return tracing::error!("Kafka: {error}");
+            }
+            Some(Err(error)) if !is_connection_noise(&error) => tracing::warn!("Kafka: {error}"),
+            _ => {}
         }
         if committed_at.elapsed() > COMMIT_PERIOD {
             commit(consumer, CommitMode::Async);

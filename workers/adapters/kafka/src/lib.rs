@@ -4,6 +4,7 @@
 //! [`Fetcher`] reads any partition from any offset, since offsets are kept with the state and not in Kafka.
 
 mod cluster;
+mod drain;
 mod fetcher;
 mod group;
 mod publisher;
@@ -54,13 +55,32 @@ impl Error {
     pub fn is_lasting(&self) -> bool {
         match self {
             Self::Secret(_) | Self::Settings(_) => true,
-            Self::Kafka(error) => matches!(error.rdkafka_error_code(), Some(RDKafkaErrorCode::Fatal)),
-            Self::Topic(_, code) => {
-                matches!(code, RDKafkaErrorCode::InvalidTopic | RDKafkaErrorCode::TopicAuthorizationFailed)
-            }
+            Self::Kafka(error) => error.rdkafka_error_code().is_some_and(is_lasting),
+            Self::Topic(_, code) => is_lasting(*code),
             Self::Interrupted(_) => false,
         }
     }
+}
+
+fn is_lasting(code: RDKafkaErrorCode) -> bool {
+    use RDKafkaErrorCode::*;
+    matches!(
+        code,
+        Fatal
+            | InvalidTopic
+            | InvalidSessionTimeout
+            | MessageSizeTooLarge
+            | TopicAuthorizationFailed
+            | GroupAuthorizationFailed
+    )
+}
+
+/// Every client says so whenever a connection drops, and the log has the reason already.
+fn is_connection_noise(error: &KafkaError) -> bool {
+    matches!(
+        error.rdkafka_error_code(),
+        Some(RDKafkaErrorCode::BrokerTransportFailure | RDKafkaErrorCode::AllBrokersDown)
+    )
 }
 
 /// One partition of one topic.

@@ -1,26 +1,25 @@
 //! What a partition does that does not come from its input. Each action goes through the journal.
 
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use ebbway_engine::Feed;
-use ebbway_records::{Batch, KeyHash, Timestamp};
+use ebbway_records::{Batch, KeyHash};
 use tokio::sync::watch;
 use tracing::{Instrument, info_span};
 
 use super::{TICK, Task, WRITE_BEHIND_BYTES, takeover::pipeline};
-use crate::worker::{control::Status, journal::Action, rekey::ExchangeState};
+use crate::worker::{
+    control::Status,
+    journal::Action,
+    rekey::{ExchangeState, wall_time_before},
+};
 
 /// With no timer due, a quiet partition's clock is still moved on this often.
 const IDLE_TICK_PERIOD: Duration = Duration::from_secs(60);
 const LAG_PERIOD: Duration = Duration::from_secs(5);
 /// How long a record may take from its timestamp to its broker, and still be merged in order.
 const ARRIVAL_GRACE: Duration = Duration::from_secs(1);
-
-/// The time so long ago, by this machine's clock.
-fn wall_time_before(earlier: Duration) -> Timestamp {
-    Timestamp(0) + SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().saturating_sub(earlier)
-}
 
 impl Task<'_> {
     pub(super) async fn replay_due(&mut self) -> Result<()> {
@@ -30,7 +29,7 @@ impl Task<'_> {
         Ok(())
     }
 
-    pub(super) async fn follow_control(&mut self, control: &mut watch::Receiver<Status>) -> Result<()> {
+    pub(super) async fn follow_control(&mut self, control: &watch::Receiver<Status>) -> Result<()> {
         let (version, is_rekeyed) = {
             let status = control.borrow();
             (status.version, status.rekeyed_sources.contains(&self.source.spec.name))
@@ -119,8 +118,12 @@ impl Task<'_> {
         let mut quiet_until = None;
         if may_be_quiet || self.lag_measured_at.is_none_or(|at| at.elapsed() > LAG_PERIOD) {
             let asked_at = wall_time_before(ARRIVAL_GRACE);
-            let lag =
-                self.worker.deployment.cluster.offsets(&self.shift.place).await?.end - self.position.offset;
+            let Ok(held) = self.worker.deployment.cluster.offsets(&self.shift.place).await else {
+                // Producers are cut off too, so this time is no silence of their vehicles.
+                self.clock_set_at = Instant::now();
+                return Ok(());
+            };
+            let lag = held.end - self.position.offset;
             self.recorder.record_levels(&self.partition, lag);
             (quiet_until, self.lag_measured_at) = ((lag <= 0).then_some(asked_at), Some(Instant::now()));
         }

@@ -15,7 +15,6 @@ use ebbway_kafka::{Chunk, Publisher, Subscription};
 use ebbway_records::MessageDecoder;
 use ebbway_sdo::versioned;
 use serde::{Deserialize, Serialize};
-use tokio::time::MissedTickBehavior;
 use tracing::{Instrument, info_span};
 
 use super::{
@@ -32,7 +31,7 @@ const FORMAT_VERSION: u8 = 1;
 const TICK: Duration = Duration::from_millis(500);
 const CHECKPOINT_PERIOD: Duration = Duration::from_secs(1);
 const WRITE_BEHIND_BYTES: usize = 1 << 20;
-/// Well under any session's timeout: within this time of a fenced call, nobody else can own the partition.
+/// Well under any session's timeout, so a worker that has been out of touch for one checks before it emits.
 const LEASE_TRUST: Duration = Duration::from_secs(2);
 
 /// What a checkpoint holds beside the engine's state.
@@ -96,14 +95,14 @@ impl Task<'_> {
             (worker.fetcher.subscribe(&self.shift.place, self.position.offset), None);
         let mut control = worker.control.status();
         let mut ticks = tokio::time::interval(TICK);
-        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        let (stopped, mut edits) = (stop.cancelled(), control.clone());
+        let stopped = stop.cancelled();
         tokio::pin!(stopped);
+        self.journal.begin().await?;
         self.reconfigure().await?;
         loop {
             self.replay_due().await?;
             if self.is_live() {
-                self.follow_control(&mut control).await?;
+                self.follow_control(&control).await?;
             }
             if let (Some(state), None) = (&self.position.exchange, &exchange) {
                 exchange =
@@ -114,10 +113,14 @@ impl Task<'_> {
             tokio::select! {
                 biased;
                 () = &mut stopped => break,
-                _ = ticks.tick() => self.on_tick().await?,
+                _ = ticks.tick() => {
+                    self.on_tick().await?;
+                    // However long that took, the input gets its turn.
+                    ticks.reset();
+                }
                 chunk = next_of(&mut exchange) => self.on_parcels(chunk?).await?,
                 chunk = source.next(), if !must_wait => self.on_records(chunk?).await?,
-                _ = edits.changed() => {}
+                _ = control.changed() => {}
             }
             if !self.is_saved && self.saved_at.elapsed() > CHECKPOINT_PERIOD
                 || self.partition.buffered_bytes() > WRITE_BEHIND_BYTES

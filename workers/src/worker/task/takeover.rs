@@ -87,13 +87,22 @@ pub async fn claim(worker: &Worker, shift: &Shift) -> Result<Taken> {
             position.topic
         ))
     );
-    if worker.skips_expired && position.offset < held.start {
+    let is_settled = std::mem::take(&mut position.is_final) && !journal.had_later_owners;
+    let is_rekeyed = position.exchange.is_some() || journal.will_rekey();
+    // Skipping would give new records the numbers of those that were forwarded after the checkpoint.
+    let can_skip = is_settled || !is_rekeyed;
+    if worker.skips_expired && can_skip && position.offset < held.start {
         warn!("skipping the expired offsets {} to {}", position.offset, held.start - 1);
         position.offset = held.start;
     }
-    require_held(position.offset, &held, place, "`--skip-expired` goes on without them")?;
+    require_held(
+        position.offset,
+        &held,
+        place,
+        if can_skip { "`--skip-expired` goes on without them" } else { START_AFRESH },
+    )?;
     let mut horizon = Cursor::Source(held.end);
-    if position.exchange.is_some() || journal.will_rekey() {
+    if is_rekeyed {
         let exchange = sibling(&source.exchange_topic);
         let held = cluster.offsets(&exchange).await?;
         require_held(
@@ -104,7 +113,6 @@ pub async fn claim(worker: &Worker, shift: &Shift) -> Result<Taken> {
         )?;
         horizon = Cursor::Exchange(held.end);
     }
-    let is_settled = std::mem::take(&mut position.is_final) && !journal.had_later_owners;
     partition.replace_pipeline(pipeline(worker, source, position.control_version).await?)?;
     info!("taken over at offset {} in {} ms", position.offset, claimed_at.elapsed().as_millis());
     Ok(Taken { partition, position, journal, horizon: (!is_settled).then_some(horizon), claimed_at })
