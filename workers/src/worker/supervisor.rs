@@ -99,6 +99,7 @@ impl Supervisor {
                     self.readiness.is_member.store(true, Relaxed);
                 }
                 Some(Change::Revoked { places, is_lost, done }) => {
+                    self.readiness.is_member.fetch_and(!is_lost, Relaxed);
                     self.end(places, if is_lost { Duration::ZERO } else { HANDOVER_TIME }).await;
                     drop(done);
                 }

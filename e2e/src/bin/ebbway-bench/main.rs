@@ -75,7 +75,7 @@ fn ebbway(folder: &Path) -> Result<Command> {
     Ok(command)
 }
 
-/// The setting with the least memory that costs the peers no speed.
+/// Far less memory than the defaults take. A 96 MiB heap costs Flink a tenth of its speed.
 const TUNED_JAVA: &[&str] = &["-XX:+UseSerialGC", "-Xmx256m"];
 
 fn peer(class: &str, java_options: &[&str], folder: &Path) -> Result<Command> {

@@ -19,14 +19,16 @@ use crate::{
 pub const PARTITIONS: i32 = 16;
 
 enum Contender {
-    Peer(&'static str),
+    Peer(&'static str, &'static [&'static str]),
     Ebbway,
     Bare,
 }
 
-const CONTENDERS: [(&str, Contender); 4] = [
-    ("Flink", Contender::Peer("KafkaFenceJob")),
-    ("Kafka Streams", Contender::Peer("FenceStream")),
+const CONTENDERS: [(&str, Contender); 6] = [
+    ("Flink", Contender::Peer("KafkaFenceJob", TUNED_JAVA)),
+    ("Flink, JVM defaults", Contender::Peer("KafkaFenceJob", &[])),
+    ("Kafka Streams", Contender::Peer("FenceStream", TUNED_JAVA)),
+    ("Kafka Streams, JVM defaults", Contender::Peer("FenceStream", &[])),
     ("Ebbway, with its Redis", Contender::Ebbway),
     ("A bare consume loop", Contender::Bare),
 ];
@@ -71,8 +73,8 @@ impl Run<'_> {
             matches!(contender, Contender::Ebbway).then(|| Redis::start("--appendonly yes")).transpose()?;
         let mut command = match (contender, &redis) {
             (_, Some(redis)) => self.worker(redis)?,
-            (Contender::Peer(class), _) => {
-                let mut command = peer(class, TUNED_JAVA, self.folder)?;
+            (Contender::Peer(class, java_options), _) => {
+                let mut command = peer(class, java_options, self.folder)?;
                 command.args([&self.kafka.address, &self.name, &self.fixes, &self.name, "fences.geojson"]);
                 command
             }

@@ -23,10 +23,10 @@ use crate::{
     is_connection_noise,
 };
 
-const CHUNK_RECORDS: usize = 1024;
-const CHUNK_BYTES: usize = 128 << 10;
+const CHUNK_RECORDS: usize = 4096;
+const CHUNK_BYTES: usize = 384 << 10;
 /// Under load, what has been gathered is handed over after so many calls at the latest.
-const DRAINS_PER_ROUND: usize = 32;
+const DRAINS_PER_ROUND: usize = 64;
 const IDLE_POLL: Duration = Duration::from_millis(20);
 /// Pausing throws away what has been fetched ahead, so a short wait is cheaper.
 const PATIENCE: Duration = Duration::from_millis(50);
@@ -104,7 +104,7 @@ impl Fetcher {
     }
 
     pub fn subscribe(&self, place: &Place, offset: i64) -> Subscription {
-        let (sender, chunks) = mpsc::channel(2);
+        let (sender, chunks) = mpsc::channel(1);
         // If the thread is gone, the subscription fails at its first read.
         _ = self.requests.send(Feed {
             place: place.clone(),

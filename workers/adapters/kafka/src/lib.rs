@@ -9,7 +9,11 @@ mod fetcher;
 mod group;
 mod publisher;
 
-use std::{io, time::Duration};
+use std::{
+    io,
+    sync::Mutex,
+    time::{Duration, Instant},
+};
 
 pub use cluster::{Cluster, TopicSettings};
 use ebbway_crds::{KafkaConnection, SaslMechanism, Secrets};
@@ -23,6 +27,7 @@ use rdkafka::{
     error::{KafkaError, RDKafkaErrorCode},
 };
 
+const FAILURE_LOG_PERIOD: Duration = Duration::from_secs(2);
 const TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Debug, thiserror::Error)]
@@ -170,7 +175,14 @@ struct Logged;
 
 impl ClientContext for Logged {
     fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {
-        if facility != "CONFWARN" {
+        // While a broker is down, every client fails to connect many times a second.
+        static FAILURE_LOGGED_AT: Mutex<Option<Instant>> = Mutex::new(None);
+        let is_news = facility != "FAIL"
+            || FAILURE_LOGGED_AT.lock().is_ok_and(|mut at| {
+                at.take_if(|at| at.elapsed() > FAILURE_LOG_PERIOD);
+                at.is_none() && at.replace(Instant::now()).is_none()
+            });
+        if is_news && facility != "CONFWARN" {
             tracing::warn!("Kafka: {message}");
         }
     }

@@ -7,7 +7,7 @@ use rdkafka::{
 
 use crate::{Error, Logged, Place};
 
-const MAX_UNCONFIRMED: usize = 16_384;
+const MAX_UNCONFIRMED: usize = 4096;
 
 #[derive(Clone, Copy)]
 pub struct Outgoing<'a> {
