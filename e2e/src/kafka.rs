@@ -13,7 +13,7 @@ use rdkafka::{
     producer::{BaseProducer, BaseRecord, Producer},
 };
 
-use crate::server::{Server, free_port, make_certificate, output};
+use crate::server::{Server, eventually, free_port, make_certificate, output};
 
 pub const TIMEOUT: Duration = Duration::from_secs(30);
 pub const USER: &str = "fleet";
@@ -104,7 +104,11 @@ impl Kafka {
                 .create_topics([&NewTopic::new(topic, partitions, TopicReplication::Fixed(1))], &options()),
         )?;
         ensure!(results[0].is_ok(), "{results:?}");
-        Ok(())
+        // The broker learns of the topic a moment after the controller has answered.
+        eventually("the new topic", || {
+            let is_known = self.all_partitions(topic, Offset::End)?.count() == partitions as usize;
+            Ok((is_known && self.size(topic).is_ok()).then_some(()))
+        })
     }
 
     pub fn set_partitions(&self, topic: &str, partitions: usize) -> Result<()> {
