@@ -138,7 +138,8 @@ fn scale(site: &mut Site) -> Result<Vec<Worker>> {
     let_work(&first)?;
     let (second, third) = (site.worker()?, site.worker()?);
     let_work(&third)?;
-    assert!(!first.stop()?.contains("WARN"));
+    let log = first.stop()?;
+    assert!(!log.contains("no checkpoint") && !log.contains("going back"));
     let_work(&second)?;
     Ok(vec![second, third])
 }

@@ -81,6 +81,7 @@ struct Member {
 /// What has been asked for and not yet done.
 #[derive(Default)]
 struct Pending {
+    /// For each owned partition. They are committed again and again, as a commit fails during a rebalance.
     offsets: HashMap<Place, i64>,
     rejoin: bool,
     leave: bool,
@@ -102,7 +103,7 @@ impl Member {
 
 fn commit(consumer: &BaseConsumer<Member>, mode: CommitMode) {
     let mut offsets = TopicPartitionList::new();
-    for (place, offset) in consumer.context().pending().offsets.drain() {
+    for (place, &offset) in &consumer.context().pending().offsets {
         _ = offsets.add_partition_offset(&place.topic, place.partition.into(), Offset::Offset(offset));
     }
     // A commit that fails only means that more is read again.
@@ -163,7 +164,11 @@ impl ConsumerContext for Member {
             let ((done, is_done), is_lost) = (oneshot::channel(), consumer.assignment_lost());
             _ = self.changes.blocking_send(Change::Revoked { places: places(list), is_lost, done });
             _ = is_done.blocking_recv();
-            if is_lost { self.pending().offsets.clear() } else { commit(consumer, CommitMode::Sync) }
+            if !is_lost {
+                commit(consumer, CommitMode::Sync);
+            }
+            let revoked = places(list);
+            self.pending().offsets.retain(|place, _| !revoked.contains(place));
         }
     }
 

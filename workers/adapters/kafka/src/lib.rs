@@ -182,7 +182,7 @@ impl ClientContext for Logged {
                 at.take_if(|at| at.elapsed() > FAILURE_LOG_PERIOD);
                 at.is_none() && at.replace(Instant::now()).is_none()
             });
-        if is_news && facility != "CONFWARN" {
+        if is_news && !matches!(facility, "CONFWARN" | "COMMITFAIL") {
             tracing::warn!("Kafka: {message}");
         }
     }
