@@ -3,6 +3,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Interval, NAME_PATTERN};
 
+/// After a stage's name, it stands for the rows that came too late for that stage.
+pub const LATE: &str = ".late";
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Connections {
@@ -125,23 +128,23 @@ pub struct Sink {
     /// The sink's name.
     #[schemars(length(max = 63), pattern(NAME_PATTERN))]
     pub name: String,
-    /// The stages whose results it takes; all by default.
+    /// The stages whose results it takes; all by default. `STAGE.late` is the rows that came too late for a stage.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub inputs: Vec<String>,
-    /// Writes each event to a topic as JSON, keyed by its vehicle.
+    /// Writes each event to a topic as JSON, under its key.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub kafka: Option<KafkaTopic>,
     /// Posts events to a URL, and tries again until it takes them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub webhook: Option<Webhook>,
-    /// Keeps each vehicle's latest fix and state in Redis.
+    /// Keeps each key's latest state, and each query's latest results, in Redis.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub live_view: Option<LiveView>,
 }
 
 impl Sink {
     pub fn takes(&self, stage: &str) -> bool {
-        self.inputs.is_empty() || self.inputs.iter().any(|input| input == stage)
+        self.inputs.is_empty() && !stage.ends_with(LATE) || self.inputs.iter().any(|input| input == stage)
     }
 }
 

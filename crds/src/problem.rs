@@ -6,15 +6,21 @@ pub struct Problem {
     pub path: String,
     pub message: String,
     pub help: Option<String>,
+    /// The text of the field and the bytes of it that are meant, as for a place in SQL.
+    pub excerpt: Option<Box<(String, Range<usize>)>>,
 }
 
 impl Problem {
     pub fn new(path: impl Into<String>, message: impl Into<String>) -> Self {
-        Self { path: path.into(), message: message.into(), help: None }
+        Self { path: path.into(), message: message.into(), help: None, excerpt: None }
     }
 
     pub fn help(self, help: impl Into<String>) -> Self {
         Self { help: Some(help.into()), ..self }
+    }
+
+    pub fn within(self, text: &str, span: Range<usize>) -> Self {
+        Self { excerpt: Some(Box::new((text.into(), span))), ..self }
     }
 
     /// Suggests the known name nearest to `name`, or else lists them all.

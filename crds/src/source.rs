@@ -9,7 +9,7 @@ use crate::{Datum, KafkaTopic, NAME_PATTERN};
 #[schemars(extend("x-kubernetes-validations" = [
     {"rule": "!has(self.position) || has(self.key)", "message": "a source with a position needs a key"},
     {"rule": "has(self.time) || !(self.format in ['csv', 'jsonl'])", "message": "csv and jsonl need a time"},
-    {"rule": "!has(self.columns) || self.format == 'csv'", "message": "only csv has columns"}
+    {"rule": "!has(self.columns) || self.format in ['csv', 'jsonl']", "message": "only csv and jsonl have columns"}
 ]))]
 pub struct Source {
     /// The name by which stages and `--input` refer to it.
@@ -17,7 +17,7 @@ pub struct Source {
     pub name: String,
     /// How records are written. A CSV's separator is found from the file.
     pub format: Format,
-    /// The names of all columns, for a CSV with no header.
+    /// The names of all columns, for a CSV with no header. For JSON, the fields that queries may name.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub columns: Option<Vec<String>>,
     /// The encoding of files that have no byte-order mark, such as `gbk` or `windows-1252`. UTF-8 by default.

@@ -1,17 +1,17 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Datum, Interval, NAME_PATTERN};
+use crate::{Datum, Interval, NAME_PATTERN, Query, Threshold, topology::any_object};
 
 pub const MAX_MARGIN_M: f64 = 100_000.0;
 
-/// One computation. It has exactly one of `geofence`, `overspeed`, `trips`, `fatigue` and `query`.
+/// One computation. It has exactly one of `geofence`, `overspeed`, `trips`, `fatigue`, `query`, `threshold` and `custom`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[schemars(extend("x-kubernetes-validations" = [
     {
-        "rule": "[has(self.geofence), has(self.overspeed), has(self.trips), has(self.fatigue), has(self.query)].exists_one(set, set)",
-        "message": "set exactly one of geofence, overspeed, trips, fatigue and query"
+        "rule": "[has(self.geofence), has(self.overspeed), has(self.trips), has(self.fatigue), has(self.query), has(self.threshold), has(self.custom)].exists_one(set, set)",
+        "message": "set exactly one of geofence, overspeed, trips, fatigue, query, threshold and custom"
     },
     {"rule": "has(self.input) != has(self.query)", "message": "a query names its inputs in its SQL; any other stage needs an input"}
 ]))]
@@ -19,7 +19,7 @@ pub struct Stage {
     /// The name that its events carry, and under which its state is stored.
     #[schemars(length(max = 63), pattern(NAME_PATTERN))]
     pub name: String,
-    /// The source that it reads. A query names its inputs in its SQL.
+    /// The source that it reads; for `threshold` and `custom`, a source or another stage. A query names its inputs in its SQL.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub input: Option<String>,
     /// Reports vehicles entering and leaving fences.
@@ -37,18 +37,31 @@ pub struct Stage {
     /// Runs SQL over windows.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub query: Option<Query>,
+    /// Reports readings that leave their bands, and keys that fall silent.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub threshold: Option<Threshold>,
+    /// Runs a stage of your own, in a binary that was built with it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub custom: Option<Custom>,
 }
 
 impl Stage {
     /// Each kind of stage, and whether this stage is of that kind.
-    pub fn kinds(&self) -> [(&'static str, bool); 5] {
+    pub fn kinds(&self) -> [(&'static str, bool); 7] {
         [
             ("geofence", self.geofence.is_some()),
             ("overspeed", self.overspeed.is_some()),
             ("trips", self.trips.is_some()),
             ("fatigue", self.fatigue.is_some()),
             ("query", self.query.is_some()),
+            ("threshold", self.threshold.is_some()),
+            ("custom", self.custom.is_some()),
         ]
+    }
+
+    /// Whether it reads rows, of a source or of another stage, and not a vehicle's fixes.
+    pub fn reads_rows(&self) -> bool {
+        self.query.is_some() || self.threshold.is_some() || self.custom.is_some()
     }
 }
 
@@ -107,40 +120,11 @@ impl Default for Fatigue {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Query {
-    /// A SELECT whose tables are sources or other stages.
-    #[schemars(length(max = 65_536))]
-    pub sql: String,
-    /// The rows that each evaluation sees. Without it, each row alone.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub window: Option<Window>,
-    /// Ends the query after this many evaluations.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(range(min = 1))]
-    pub repeat: Option<u32>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-#[schemars(extend("x-kubernetes-validations" = [
-    {"rule": "has(self.size) != has(self.rows)", "message": "set either size or rows"}
-]))]
-pub struct Window {
-    /// The length of a time window.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub size: Option<Interval>,
-    /// The time between evaluations. For a time window it defaults to `size`.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub slide: Option<Interval>,
-    /// The length of a row window.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(range(min = 1))]
-    pub rows: Option<u32>,
-    /// The rows between evaluations of a row window; 1 by default.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(range(min = 1))]
-    pub every_rows: Option<u32>,
-    /// Keeps a row window for each key.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub per_key: Option<bool>,
+pub struct Custom {
+    /// The name under which the binary offers the stage.
+    pub kind: String,
+    /// Whatever settings the stage takes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "any_object")]
+    pub settings: Option<serde_json::Value>,
 }

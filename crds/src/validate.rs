@@ -33,7 +33,11 @@ impl Report {
             &path,
             format!("{name:?} is not a name: use up to 63 letters, digits, `_` and `-`"),
         );
-        self.require(!taken.contains(&name), &path, format!("the name `{name}` is already taken"));
+        self.require(
+            !taken.iter().any(|other| other.eq_ignore_ascii_case(name)),
+            &path,
+            format!("the name `{name}` is already taken"),
+        );
         taken.push(name);
     }
 
@@ -78,7 +82,7 @@ impl Report {
             );
         }
         if let Some(columns) = &source.columns {
-            self.require(source.format == Format::Csv, format!("{path}.columns"), "only a CSV has columns");
+            self.require(tabular, format!("{path}.columns"), "only csv and jsonl have columns");
             for (setting, field) in source.fields() {
                 if !columns.iter().any(|column| column.eq_ignore_ascii_case(field)) {
                     let problem =
@@ -103,7 +107,9 @@ impl Report {
             (Some(_), Some(_)) => {
                 self.0.push(Problem::new(input_path, "a query names its inputs in its SQL"))
             }
-            (None, Some(query)) => self.query(&format!("{path}.query"), query),
+            (None, Some(query)) => self.0.extend(query.problem(&format!("{path}.query"))),
+            // Its input may be any table, which is looked for when the topology is planned.
+            (Some(_), None) if stage.reads_rows() => {}
             (None, None) => self.0.push(Problem::new(path, "needs an `input`").suggest("", names)),
             (Some(input), None) => match sources.iter().find(|source| source.name == *input) {
                 None => self
@@ -117,6 +123,9 @@ impl Report {
                     );
                 }
             },
+        }
+        if let Some(threshold) = &stage.threshold {
+            self.0.extend(threshold.problem(&format!("{path}.threshold")));
         }
         if let Some(geofence) = &stage.geofence {
             self.within(format!("{path}.geofence.margin"), geofence.margin, 0.0, MAX_MARGIN_M);
@@ -211,19 +220,6 @@ impl Report {
             self.within(format!("{path}.batch"), batch.unwrap_or(1).into(), 1.0, 1000.0);
         }
     }
-
-    fn query(&mut self, path: &str, query: &Query) {
-        self.require(query.repeat != Some(0), format!("{path}.repeat"), "must be at least 1");
-        if let Some(window) = &query.window {
-            let path = format!("{path}.window");
-            self.require(
-                window.size.is_some() != window.rows.is_some(),
-                &path,
-                "needs either `size` or `rows`",
-            );
-            self.require(![window.rows, window.every_rows].contains(&Some(0)), &path, "needs at least 1 row");
-        }
-    }
 }
 
 /// Fit for a topic, and for a part of a path.
@@ -291,8 +287,11 @@ impl StreamTopologySpec {
             let path = format!("spec.sinks[{index}]");
             report.name(&path, &sink.name, &mut sinks);
             report.sink(&path, sink, &self.sources);
-            for (index, input) in
-                sink.inputs.iter().enumerate().filter(|(_, s)| !stages.contains(&s.as_str()))
+            for (index, input) in sink
+                .inputs
+                .iter()
+                .enumerate()
+                .filter(|(_, s)| !stages.contains(&s.strip_suffix(LATE).unwrap_or(s)))
             {
                 let problem = Problem::new(format!("{path}.inputs[{index}]"), format!("no stage `{input}`"));
                 report.0.push(problem.suggest(input, stages.iter().copied()));

@@ -7,14 +7,15 @@ use ebbway_crds::nearest;
 use ebbway_fleet::Edit;
 use ebbway_geo::geojson::Feature;
 use ebbway_kafka::Fetcher;
+use ebbway_local::text;
 use ebbway_records::canonical_key;
 use ebbway_sdo::Key;
+use ebbway_tables::Customs;
 use tracing_subscriber::prelude::*;
 
 use crate::{
     fences,
     service::{self, Deployment, SecretFolder, command::Command},
-    text,
 };
 
 #[derive(clap::Args)]
@@ -76,8 +77,8 @@ fn keys(texts: &[String]) -> Vec<Key> {
     texts.iter().map(|text| key(text)).collect()
 }
 
-pub fn fence(command: &FenceCommand) -> Result<()> {
-    match command {
+pub fn fence(command: &FenceCommand, customs: &Customs) -> Result<()> {
+    let (target, edits) = match command {
         FenceCommand::Set { target, paths } => {
             let mut named = BTreeMap::<Key, Vec<Feature>>::new();
             fences::read_files(paths, |mut feature| {
@@ -86,31 +87,35 @@ pub fn fence(command: &FenceCommand) -> Result<()> {
                 Ok(())
             })?;
             ensure!(!named.is_empty(), "the files have no fences");
-            target
-                .submit(named.into_iter().map(|(name, features)| Edit::SetFence { name, features }).collect())
+            (target, named.into_iter().map(|(name, features)| Edit::SetFence { name, features }).collect())
         }
         FenceCommand::Assign(Assignment { target, fence, vehicles }) => {
-            target.submit(vec![Edit::Assign { name: key(fence), vehicles: keys(vehicles) }])
+            (target, vec![Edit::Assign { name: key(fence), vehicles: keys(vehicles) }])
         }
         FenceCommand::Unassign(Assignment { target, fence, vehicles }) => {
-            target.submit(vec![Edit::Unassign { name: key(fence), vehicles: keys(vehicles) }])
+            (target, vec![Edit::Unassign { name: key(fence), vehicles: keys(vehicles) }])
         }
-        FenceCommand::Remove { target, fences } => target.submit(
+        FenceCommand::Remove { target, fences } => (
+            target,
             keys(fences).into_iter().map(|name| Edit::SetFence { name, features: Vec::new() }).collect(),
         ),
-    }
+    };
+    target.submit(edits, customs)
 }
 
-pub fn vehicle(VehicleCommand::Remove { target, vehicles }: &VehicleCommand) -> Result<()> {
-    target.submit(keys(vehicles).into_iter().map(|key| Edit::RemoveVehicle { key }).collect())
+pub fn vehicle(
+    VehicleCommand::Remove { target, vehicles }: &VehicleCommand,
+    customs: &Customs,
+) -> Result<()> {
+    target.submit(keys(vehicles).into_iter().map(|key| Edit::RemoveVehicle { key }).collect(), customs)
 }
 
 impl Target {
     /// Returns once the edits are durable. Workers apply them a moment later.
-    fn submit(&self, edits: Vec<Edit>) -> Result<()> {
+    fn submit(&self, edits: Vec<Edit>, customs: &Customs) -> Result<()> {
         tracing_subscriber::registry().with(service::log_to_standard_error()).init();
         service::run(async {
-            let deployment = Deployment::load(&self.file, &self.secrets)?;
+            let deployment = Deployment::load(&self.file, &self.secrets, customs)?;
             check_names(&deployment, &edits).await?;
             let (log, mut publisher, count) =
                 (deployment.control_log().await?, deployment.cluster.publisher(), edits.len());

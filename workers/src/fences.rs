@@ -12,10 +12,9 @@ use ebbway_crds::Problem;
 use ebbway_embedded::EmbeddedStore;
 use ebbway_fleet::Registry;
 use ebbway_geo::geojson::{self, Feature};
+use ebbway_local::{TopologyFile, text};
 use ebbway_sdo::Cause;
 use futures::executor::block_on;
-
-use crate::{check::TopologyFile, text};
 
 /// The fences of the topology and of `paths`. Those for some vehicles only go to a temporary store.
 pub fn registry(file: &TopologyFile, paths: &[PathBuf]) -> Result<Registry> {

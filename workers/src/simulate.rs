@@ -12,6 +12,7 @@ use ebbway_geo::Point;
 use ebbway_kafka::Outgoing;
 use ebbway_records::Timestamp;
 use ebbway_simulator::{Fleet, Region, Report};
+use ebbway_tables::Customs;
 use tracing_subscriber::prelude::*;
 
 use crate::service::{self, Deployment, SecretFolder};
@@ -67,7 +68,7 @@ enum Format {
     Jsonl,
 }
 
-pub fn simulate(arguments: &Arguments) -> Result<()> {
+pub fn simulate(arguments: &Arguments, customs: &Customs) -> Result<()> {
     let region = Region { seed: arguments.seed, cities: arguments.cities };
     if let Some(path) = &arguments.fences {
         write_to(Some(path), |out| write_fences(arguments, region, out))?;
@@ -78,9 +79,11 @@ pub fn simulate(arguments: &Arguments) -> Result<()> {
     let reports = Fleet::new(region, arguments.vehicles, start).take_while(|report| report.time < end);
     let reports = reports.take(arguments.rows.unwrap_or(usize::MAX));
     match &arguments.topology {
-        Some(path) => {
-            service::run(publish(reports, &Deployment::load(path, &arguments.secrets)?, arguments.rate))
-        }
+        Some(path) => service::run(publish(
+            reports,
+            &Deployment::load(path, &arguments.secrets, customs)?,
+            arguments.rate,
+        )),
         None => write_to(arguments.output.as_deref(), |out| write_fixes(reports, arguments.format, out)),
     }
 }

@@ -55,16 +55,30 @@ impl StreamClock {
 
     /// Moves on to `time`, which is known to have come though no record says so.
     pub fn tick(&mut self, time: Timestamp) -> Timestamp {
-        self.settle(self.now.map_or(time, |now| now.max(time)), self.sole_witness)
+        let before = self.now.unwrap_or(time);
+        // A leap is still in question, but this stretch of time no longer speaks for it.
+        self.ahead.retain_mut(|witness| {
+            witness.first =
+                Timestamp(witness.first.0.saturating_add((time.0 - before.0).max(0))).min(witness.latest);
+            witness.latest > time
+        });
+        self.behind.clear();
+        *self.now.insert(before.max(time))
+    }
+
+    /// How many devices vouch for the time: none, one, or 2 for several.
+    pub fn witnesses(&self) -> usize {
+        if self.sole_witness.is_some() { 1 } else { 2 * usize::from(self.has_seen_several) }
     }
 
     /// Starts a new clock from the first records together, so that the very first can be doubted too.
     pub fn found(&mut self, rows: &[Row]) {
+        let mut rows = rows.iter().filter(|row| row.fault.is_none());
         if self.now.is_none()
-            && let Some(first) = rows.first()
+            && let Some(first) = rows.clone().next()
         {
-            let usual = lower_median(rows.iter().take(QUORUM).map(|row| row.clock_claim));
-            let sound = rows.iter().find(|row| row.clock_claim <= usual + LEAP).unwrap_or(first);
+            let usual = lower_median(rows.clone().take(QUORUM).map(|row| row.clock_claim));
+            let sound = rows.find(|row| row.clock_claim <= usual + LEAP).unwrap_or(first);
             (self.now, self.sole_witness) = (Some(sound.clock_claim), Some(sound.hash));
         }
     }

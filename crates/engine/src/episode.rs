@@ -28,6 +28,11 @@ impl<Start> Detector<Start> {
         self.0.is_some()
     }
 
+    /// What was remembered of the first reading, for an episode under way.
+    pub fn start(&self) -> Option<&Start> {
+        self.0.as_ref().map(|episode| &episode.start)
+    }
+
     /// The episode under way, if `breach` has returned it.
     pub fn announced(&self) -> Option<&Episode<Start>> {
         self.0.as_deref().filter(|episode| episode.announced)

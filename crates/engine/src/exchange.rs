@@ -1,13 +1,13 @@
-//! Moves records from each partition to those that own their keys, once and in their order of arrival.
+//! Moves items from each partition to those that own their keys, once and in order of time.
 //!
-//! A [`Sender`] numbers its records densely for each target, and a replay numbers them alike. A
+//! A [`Sender`] numbers its items densely for each target, and a replay numbers them alike. A
 //! [`Receiver`] takes only the next number, so repeats fall away, and so does whatever follows a loss
 //! until the sender's replay fills it. Both are stored with their partition's checkpoint.
 //!
-//! Each parcel also says up to which arrival time its sender has sent everything. A receiver releases
+//! Each parcel also says up to which time its sender has sent everything. A receiver releases
 //! what is before the least of these, so what it releases depends only on the parcels and their order.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, ops::Range};
 
 use ebbway_records::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -16,22 +16,25 @@ use serde::{Deserialize, Serialize};
 const PARCEL_BYTES: usize = 256 << 10;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Item {
+pub struct Item<T> {
     pub arrived: Timestamp,
     /// Orders the items that arrived at the same time.
-    pub time: Timestamp,
-    /// The partition and offset that it came from.
-    pub origin: (u16, i64),
-    #[serde(with = "serde_bytes")]
-    pub bytes: Vec<u8>,
+    pub rank: i64,
+    pub load: T,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Parcel {
-    sender: u16,
+pub struct Parcel<T> {
+    pub(crate) sender: u16,
     first_number: u64,
     watermark: Timestamp,
-    items: Vec<Item>,
+    items: Vec<Item<T>>,
+}
+
+impl<T> Parcel<T> {
+    pub fn items(&self) -> usize {
+        self.items.len()
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -52,14 +55,18 @@ impl Sender {
     }
 
     /// Packs items, each with its target. Returns each parcel with its target.
-    pub fn pack(&mut self, items: impl IntoIterator<Item = (u16, Item)>) -> Vec<(u16, Parcel)> {
-        let (mut open, mut parcels) = (BTreeMap::<u16, (Parcel, usize)>::new(), Vec::new());
+    pub fn pack<T>(
+        &mut self,
+        items: impl IntoIterator<Item = (u16, Item<T>)>,
+        heap_bytes: impl Fn(&T) -> usize,
+    ) -> Vec<(u16, Parcel<T>)> {
+        let (mut open, mut parcels) = (BTreeMap::<u16, (Parcel<T>, usize)>::new(), Vec::new());
         for (target, mut item) in items {
             self.watermark = self.watermark.max(item.arrived);
             item.arrived = self.watermark;
             let (parcel, bytes) =
                 open.entry(target).or_insert_with(|| (self.empty_parcel(target, Timestamp::MIN), 0));
-            *bytes += size_of::<Item>() + item.bytes.len();
+            *bytes += size_of::<Item<T>>() + heap_bytes(&item.load);
             parcel.items.push(item);
             self.next_numbers[usize::from(target)] += 1;
             if *bytes > PARCEL_BYTES {
@@ -77,14 +84,14 @@ impl Sender {
     }
 
     /// Tells every target how far this sender is. `quiet_until` says that nothing more has arrived by then.
-    pub fn heartbeats(&self, quiet_until: Option<Timestamp>) -> Vec<(u16, Parcel)> {
+    pub fn heartbeats<T>(&self, quiet_until: Option<Timestamp>) -> Vec<(u16, Parcel<T>)> {
         let watermark = self.watermark.max(quiet_until.unwrap_or(Timestamp::MIN));
         (0..self.next_numbers.len() as u16)
             .map(|target| (target, self.empty_parcel(target, watermark)))
             .collect()
     }
 
-    fn empty_parcel(&self, target: u16, watermark: Timestamp) -> Parcel {
+    fn empty_parcel<T>(&self, target: u16, watermark: Timestamp) -> Parcel<T> {
         Parcel {
             sender: self.partition,
             first_number: self.next_numbers[usize::from(target)],
@@ -95,16 +102,27 @@ impl Sender {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Receiver {
+pub struct Receiver<T> {
     /// For each sender, the number that comes next and its watermark.
     senders: Vec<(u64, Timestamp)>,
-    /// By arrival, time, sender and number.
-    waiting: BTreeMap<(Timestamp, Timestamp, u16, u64), Item>,
+    /// By arrival, rank, sender and number.
+    waiting: BTreeMap<(Timestamp, i64, u16, u64), Item<T>>,
 }
 
-impl Receiver {
+impl<T> Receiver<T> {
     pub fn new(senders: u16) -> Self {
         Self { senders: vec![(0, Timestamp::MIN); senders.into()], waiting: BTreeMap::new() }
+    }
+
+    /// Says whether to wait for these senders, which may be new ones.
+    pub(crate) fn expect(&mut self, senders: Range<usize>, is_awaited: bool) {
+        self.senders.resize(self.senders.len().max(senders.end), (0, Timestamp::MIN));
+        for (_, watermark) in self.senders[senders]
+            .iter_mut()
+            .filter(|(_, watermark)| !is_awaited || *watermark == Timestamp::MAX)
+        {
+            *watermark = if is_awaited { Timestamp::MIN } else { Timestamp::MAX };
+        }
     }
 
     /// Everything that arrived before this has been released.
@@ -117,7 +135,8 @@ impl Receiver {
     }
 
     /// Appends what the parcel releases. Returns false if it follows a loss, and so is ignored.
-    pub fn receive(&mut self, parcel: Parcel, released: &mut Vec<Item>) -> bool {
+    pub fn receive(&mut self, parcel: Parcel<T>, released: &mut impl Extend<Item<T>>) -> bool {
+        let has_one_sender = self.senders.len() == 1;
         let Some((next, watermark)) =
             self.senders.get_mut(usize::from(parcel.sender)).filter(|(next, _)| parcel.first_number <= *next)
         else {
@@ -129,13 +148,17 @@ impl Receiver {
         }
         for (number, item) in (parcel.first_number..).zip(parcel.items) {
             if number == *next {
-                self.waiting.insert((item.arrived, item.time, parcel.sender, number), item);
+                if has_one_sender {
+                    released.extend([item]);
+                } else {
+                    self.waiting.insert((item.arrived, item.rank, parcel.sender, number), item);
+                }
                 *next += 1;
             }
         }
         let watermark = self.watermark();
         while let Some(first) = self.waiting.first_entry().filter(|first| first.get().arrived < watermark) {
-            released.push(first.remove());
+            released.extend([first.remove()]);
         }
         true
     }
@@ -159,7 +182,7 @@ mod tests {
             let (mut logs, mut arrived) = (vec![Vec::new(); 3], 0);
             for (&(source, target, pause), number) in records.iter().zip(0..) {
                 arrived += pause;
-                let item = Item { arrived: Timestamp(arrived), time: Timestamp(number), origin: (source, number), bytes: vec![0; 60_000] };
+                let item = Item { arrived: Timestamp(arrived), rank: number, load: number };
                 logs[usize::from(source)].push((target, item));
             }
             let mut senders: Vec<_> = (0..3).map(|partition| (Sender::new(partition, 2), 0, false)).collect();
@@ -175,7 +198,7 @@ mod tests {
                 let items: Vec<_> = logs[source][*offset..].iter().take(count).cloned().collect();
                 *offset += items.len();
                 let quiet_until = (*offset == logs[source].len()).then_some(Timestamp::MAX);
-                let mut parcels = [sender.pack(items), sender.heartbeats(quiet_until)].concat();
+                let mut parcels = [sender.pack(items, |_| 60_000), sender.heartbeats(quiet_until)].concat();
                 if fault == 2 {
                     parcels.remove(0);
                     *has_lost = true;
@@ -187,7 +210,7 @@ mod tests {
             }
             for ((_, released), target) in receivers.iter().zip(0..) {
                 let expected = records.iter().zip(0..).filter(|(record, _)| record.1 == target).map(|(_, number)| number);
-                prop_assert!(released.iter().map(|item| item.origin.1).eq(expected));
+                prop_assert!(released.iter().map(|item| item.load).eq(expected));
             }
         }
     }

@@ -5,12 +5,18 @@ use crate::Event;
 
 /// What caused an output. Sorting the outputs of all partitions by it, stably, gives an order that does
 /// not depend on batch sizes or threads.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Trigger {
     /// The row in its batch; for a timer, the row that moved the clock past it.
     pub(crate) row: u32,
     /// The latest possible for a record, which so comes after the timers that it sets off.
     pub(crate) deadline: Timestamp,
+}
+
+impl Default for Trigger {
+    fn default() -> Self {
+        Self { row: 0, deadline: Timestamp::MIN }
+    }
 }
 
 #[derive(Debug)]
@@ -55,12 +61,23 @@ impl Accounts {
 pub struct Output {
     pub events: Vec<Emitted<Event>>,
     pub rejections: Vec<Emitted<Rejection>>,
-    pub(crate) trigger: Trigger,
+    /// The name of a stage, for each row that came too late for it.
+    pub late: Vec<CompactString>,
+    /// No later output of this batch has an earlier one.
+    pub trigger: Trigger,
 }
 
-/// A vehicle's latest fix, and what each stage says of it.
+impl Output {
+    #[inline]
+    pub(crate) fn emit(&mut self, item: Event) -> &mut Event {
+        &mut self.events.push_mut(Emitted { trigger: self.trigger, item }).item
+    }
+}
+
+/// When a key was last heard, a vehicle's latest fix, and what each stage says of it.
 #[derive(Debug)]
 pub struct View {
-    pub fix: Fix,
+    pub time: Timestamp,
+    pub fix: Option<Fix>,
     pub stages: Vec<(CompactString, serde_json::Value)>,
 }

@@ -1,27 +1,43 @@
 use std::{sync::Arc, time::Duration};
 
-use xxhash_rust::xxh3::xxh3_64;
+use crate::{
+    Attachments, Stage,
+    flow::Flow,
+    stage::{Codec, NamedStage, identity},
+};
 
-use crate::{Attachments, Stage, stage::NamedStage};
-
-/// What is done with the fixes of one source. Its stages are fused: they share a key and its state object.
+/// What a partition does. Its stages are fused: they share a key and its state object.
 #[derive(Default)]
 pub struct Pipeline {
+    /// Its records are fixes, which are cleaned and go to `stages` before anything else.
+    pub tracks_vehicles: bool,
     pub(crate) stages: Vec<NamedStage>,
+    pub flow: Arc<Flow>,
     /// Rejects jumps faster than this, and holds back leaps in time. `None` turns cleaning off.
     pub max_speed_kmh: Option<f64>,
     /// Takes each fix's speed from its distance to the one before.
     pub derive_speed: bool,
-    /// Removes a vehicle after this much silence.
+    /// Removes a key after this much silence.
     pub retention: Option<Duration>,
     pub attachments: Option<Arc<dyn Attachments>>,
-    /// When this differs from the stored one, every stored vehicle is reconfigured.
+    /// When this or the flow differs from the stored one, every stored key is reconfigured.
     pub fingerprint: u64,
 }
 
 impl Pipeline {
     pub fn add_stage<S: Stage>(&mut self, name: &str, stage: S) {
-        let [identity @ .., _, _] = xxh3_64(format!("{}/{name}", S::KIND).as_bytes()).to_le_bytes();
-        self.stages.push(NamedStage { name: name.into(), identity, stage: Box::new(stage) });
+        let codec = Codec::of::<S::State>(identity(S::KIND, name), S::STATE_VERSION);
+        self.stages.push(NamedStage { name: name.into(), codec, stage: Box::new(stage) });
+    }
+
+    /// Those of a key's states, in their order.
+    pub(crate) fn codecs(&self) -> impl Iterator<Item = &Codec> {
+        self.stages.iter().map(|named| &named.codec).chain(self.flow.keyed().map(|node| &node.codec))
+    }
+
+    pub(crate) fn whole_fingerprint(&self) -> u64 {
+        self.flow.keyed().fold(self.fingerprint, |hash, node| {
+            xxhash_rust::xxh3::xxh3_64_with_seed(&node.codec.identity, hash)
+        })
     }
 }

@@ -2,11 +2,12 @@ use std::{any::Any, time::Duration};
 
 use compact_str::CompactString;
 use ebbway_records::{Fix, Timestamp};
-use ebbway_sdo::{Cause, versioned};
+use ebbway_sdo::{Cause, versioned::FormatError};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
+use xxhash_rust::xxh3::xxh3_64;
 
-use crate::{Attachment, Emitted, Event, Output};
+use crate::{Attachment, Event, Output};
 
 /// A rule over each vehicle's fixes. It sees them in time order, without duplicates or rejected ones.
 ///
@@ -65,15 +66,7 @@ impl<'a> Context<'a> {
     }
 
     pub fn emit(&mut self, kind: &'static str, at: &Fix) -> &mut Event {
-        let item = Event {
-            kind,
-            stage: self.stage.into(),
-            key: self.key.into(),
-            at: *at,
-            subject: None,
-            details: Default::default(),
-        };
-        &mut self.output.events.push_mut(Emitted { trigger: self.output.trigger, item }).item
+        self.output.emit(Event { at: Some(*at), ..Event::new(kind, self.stage, self.key, at.time) })
     }
 }
 
@@ -89,10 +82,7 @@ pub(crate) enum Notice {
 
 /// A [`Stage`] with the type of its state erased.
 pub(crate) trait AnyStage: Send + Sync {
-    fn new_state(&self) -> State;
     fn prefetch(&self, state: &State);
-    fn save(&self, state: &State, bytes: &mut Vec<u8>) -> Result<(), Cause>;
-    fn load(&self, bytes: &[u8]) -> Result<State, Cause>;
     fn describe(&self, state: &State) -> Value;
     fn heap_bytes(&self, state: &State) -> usize;
     fn patience(&self, state: &State) -> Option<Duration>;
@@ -103,57 +93,75 @@ pub(crate) trait AnyStage: Send + Sync {
 
 pub(crate) struct NamedStage {
     pub name: CompactString,
-    pub identity: [u8; 6],
+    pub codec: Codec,
     pub stage: Box<dyn AnyStage>,
 }
 
-fn own<S: Stage>(state: &State) -> &S::State {
+/// The hash under which a stage's state is stored.
+pub(crate) fn identity(kind: &str, name: &str) -> [u8; 6] {
+    let [identity @ .., _, _] = xxh3_64(format!("{kind}/{name}").as_bytes()).to_le_bytes();
+    identity
+}
+
+#[inline]
+pub(crate) fn own<T: Any>(state: &State) -> &T {
     state.downcast_ref().expect("each stage is given the state that it made")
 }
 
 #[inline]
-fn own_mut<S: Stage>(state: &mut State) -> &mut S::State {
+pub(crate) fn own_mut<T: Any>(state: &mut State) -> &mut T {
     state.downcast_mut().expect("each stage is given the state that it made")
 }
 
+/// How one type of state is made and stored.
+pub(crate) struct Codec {
+    pub new: fn() -> State,
+    pub save: fn(&State, &mut Vec<u8>) -> Result<(), Cause>,
+    pub load: fn(&[u8]) -> Result<State, Cause>,
+    pub identity: [u8; 6],
+    pub version: u8,
+}
+
+impl Codec {
+    pub fn of<T: Default + Serialize + DeserializeOwned + Send + 'static>(
+        identity: [u8; 6],
+        version: u8,
+    ) -> Self {
+        Self {
+            new: || Box::new(T::default()),
+            save: |state, bytes| Ok(postcard::to_io(own::<T>(state), bytes).map(drop)?),
+            load: |bytes| Ok(Box::new(postcard::from_bytes::<T>(bytes).map_err(FormatError::from)?)),
+            identity,
+            version,
+        }
+    }
+}
+
 impl<S: Stage> AnyStage for S {
-    fn new_state(&self) -> State {
-        Box::new(S::State::default())
-    }
-
     fn prefetch(&self, state: &State) {
-        ebbway_sdo::prefetch(own::<S>(state));
-    }
-
-    fn save(&self, state: &State, bytes: &mut Vec<u8>) -> Result<(), Cause> {
-        postcard::to_io(&(S::STATE_VERSION, own::<S>(state)), bytes)?;
-        Ok(())
-    }
-
-    fn load(&self, bytes: &[u8]) -> Result<State, Cause> {
-        Ok(Box::new(versioned::decode::<S::State>(S::STATE_VERSION, bytes)?))
+        ebbway_sdo::prefetch(own::<S::State>(state));
     }
 
     fn describe(&self, state: &State) -> Value {
-        Stage::describe(self, own::<S>(state))
+        Stage::describe(self, own::<S::State>(state))
     }
 
     fn heap_bytes(&self, state: &State) -> usize {
-        size_of::<S::State>() + Stage::heap_bytes(self, own::<S>(state))
+        size_of::<S::State>() + Stage::heap_bytes(self, own::<S::State>(state))
     }
 
     fn patience(&self, state: &State) -> Option<Duration> {
-        Stage::patience(self, own::<S>(state))
+        Stage::patience(self, own::<S::State>(state))
     }
 
     fn on_fix(&self, state: &mut State, step: &Step, context: &mut Context) -> Option<Duration> {
-        let state = own_mut::<S>(state);
+        let state = own_mut::<S::State>(state);
         Stage::on_fix(self, state, step, context);
         Stage::patience(self, state)
     }
 
     fn notify(&self, state: &mut State, notice: Notice, last: &Fix, context: &mut Context) {
-        let state = own_mut::<S>(state);
+        let state = own_mut::<S::State>(state);
         match notice {
             Notice::Silence(micros) => {
                 while let Some(patience) = Stage::patience(self, state)

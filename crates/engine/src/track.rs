@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use ebbway_records::{Fix, Rejection, Timestamp};
+use ebbway_records::{Fix, Rejection, Timestamp, Value};
 use serde::{Deserialize, Serialize};
 
 /// After a longer pause, nothing is assumed about what a vehicle did in it.
@@ -31,6 +31,9 @@ pub(crate) struct Provisional {
     pub fix: Fix,
     /// Ready for when the fix is not accepted after all, which may be after a restart.
     pub rejection: Rejection,
+    /// For the stages that read rows. They are stored beside the track.
+    #[serde(skip)]
+    pub columns: Vec<(String, Value)>,
 }
 
 /// A run of rejected fixes that agree with each other.

@@ -8,5 +8,5 @@ mod pipeline;
 mod registry;
 
 pub use catalogue::Catalogue;
-pub use pipeline::pipeline;
+pub use pipeline::add_stages;
 pub use registry::{Edit, Registry};

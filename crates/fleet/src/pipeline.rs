@@ -5,18 +5,16 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::{Catalogue, geofence::Geofence, overspeed::Overspeed};
 
-/// The `geofence` and `overspeed` stages that read `source`, fused.
-pub fn pipeline(
+/// Adds the `geofence` and `overspeed` stages that read `source`.
+pub fn add_stages(
+    pipeline: &mut Pipeline,
     topology: &StreamTopologySpec,
     policy: &SdoPolicySpec,
     source: &Source,
     fences: &Catalogue,
-) -> Pipeline {
-    let mut pipeline = Pipeline::default();
+) {
     let position = source.position.as_ref();
-    pipeline.max_speed_kmh = position.filter(|position| position.clean).map(|position| position.max_speed);
-    pipeline.retention = policy.retention.map(|retention| retention.0);
-    pipeline.attachments = fences.attachments();
+    pipeline.attachments = position.and(fences.attachments());
 
     let map = |datum| Map::new(datum, &topology.unshifted_regions);
     let mut identities = policy.retention.map(|retention| retention.to_string()).unwrap_or_default();
@@ -31,6 +29,6 @@ pub fn pipeline(
             identities += &format!(" overspeed/{}", stage.name);
         }
     }
-    pipeline.fingerprint = xxh3_64_with_seed(identities.as_bytes(), fences.fingerprint());
-    pipeline
+    pipeline.fingerprint =
+        xxh3_64_with_seed(identities.as_bytes(), position.map_or(0, |_| fences.fingerprint()));
 }

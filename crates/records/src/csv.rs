@@ -6,11 +6,12 @@
 use std::{borrow::Cow, ops::Range};
 
 use memchr::{memchr, memchr_iter, memchr2, memrchr};
+use smallvec::{SmallVec, smallvec};
 use wide::u8x16;
 
 use crate::{
     Fault,
-    fields::{Cells, FIELDS},
+    fields::AllCells,
     header::same_name,
     rejection::{Refusal, refuse},
 };
@@ -23,8 +24,8 @@ pub(crate) struct Dialect {
     pub separator: u8,
     /// The names of all columns.
     pub header: Vec<String>,
-    /// The column of each field.
-    pub columns: [Option<usize>; FIELDS],
+    /// The column of each name of the schema.
+    pub columns: Vec<Option<usize>>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -190,23 +191,29 @@ impl Dialect {
 
     /// Calls `record` with each record's cells, its span and the number of lines before it.
     #[inline]
-    pub fn scan(&self, text: &[u8], mut record: impl FnMut(Result<&Cells, Refusal>, Range<usize>, u64)) {
+    pub fn scan(&self, text: &[u8], mut record: impl FnMut(Result<&AllCells, Refusal>, Range<usize>, u64)) {
         // The first entry stands for the end of a cell before the first.
         let (mut ends, mut cells) = (vec![usize::MAX; self.header.len() + 1], Vec::new());
-        let wanted: Vec<_> = (0..FIELDS).filter_map(|field| Some((field, self.columns[field]?))).collect();
-        let (mut plain, mut start, mut line) = (Cells::default(), 0, 0);
+        let wanted: SmallVec<[_; 16]> =
+            self.columns.iter().enumerate().filter_map(|(field, &column)| Some((field, column?))).collect();
+        let mut plain: SmallVec<[&[u8]; 16]> = smallvec![&[][..]; self.columns.len()];
+        let (wanted, plain, mut start, mut line) = (&wanted[..], &mut plain[..], 0, 0);
         while start < text.len() {
             let rest = &text[start..];
             if let Some(len) = split_plain(rest, self.separator, &mut ends[1..]) {
-                for &(field, column) in &wanted {
+                for &(field, column) in wanted {
                     plain[field] = &rest[ends[column].wrapping_add(1)..ends[column + 1]];
                 }
-                record(Ok(&plain), start..start + len, line);
+                record(Ok(plain), start..start + len, line);
                 start += len;
             } else {
                 let end = split_record(text, start, self.shape(), true, &mut cells).unwrap_or(text.len());
                 match self.pick(text, &cells) {
-                    Ok(picked) => record(Ok(&picked.each_ref().map(|cell| &**cell)), start..end, line),
+                    Ok(picked) => record(
+                        Ok(&picked.iter().map(|cell| &**cell).collect::<SmallVec<[_; 16]>>()),
+                        start..end,
+                        line,
+                    ),
                     Err(refusal) => record(Err(refusal), start..end, line),
                 }
                 line += memchr_iter(b'\n', &text[start..end]).count() as u64;
@@ -217,7 +224,7 @@ impl Dialect {
     }
 
     /// Empty cells past the last column are fine, and so is a lack of columns that no field needs.
-    fn pick<'a>(&self, text: &'a [u8], cells: &[Cell]) -> Result<[Cow<'a, [u8]>; FIELDS], Refusal> {
+    fn pick<'a>(&self, text: &'a [u8], cells: &[Cell]) -> Result<SmallVec<[Cow<'a, [u8]>; 16]>, Refusal> {
         let surplus =
             cells.iter().skip(self.header.len()).any(|cell| !cell.text(text).trim_ascii().is_empty());
         if surplus || self.columns.iter().flatten().any(|&column| column >= cells.len()) {
@@ -235,9 +242,9 @@ impl Dialect {
                 format_args!("the quotes of `{}` are not closed", self.header[column]),
             ));
         }
-        Ok(self
-            .columns
-            .map(|column| column.map_or(Cow::Borrowed(&[][..]), |column| cells[column].text(text))))
+        let cell =
+            |column: &Option<usize>| column.map_or(Cow::Borrowed(&[][..]), |column| cells[column].text(text));
+        Ok(self.columns.iter().map(cell).collect())
     }
 
     /// Whether the first record of `text` has as many cells as there are columns.

@@ -6,8 +6,12 @@ use std::{
 use ebbway_crds::{DateOrder, Format};
 
 use crate::{
-    Batch, Fault, HeaderError, Rejection, Row, Schema, Timestamp, csv::Dialect, fields::Cells, header,
-    jsonl::JsonReader, rejection::Refusal,
+    Batch, Fault, HeaderError, Rejection, Row, Schema, Timestamp,
+    csv::Dialect,
+    fields::AllCells,
+    header,
+    jsonl::{self, JsonReader},
+    rejection::Refusal,
 };
 
 /// A longer record is rejected.
@@ -38,6 +42,14 @@ impl Layout {
         })
     }
 
+    /// The names of the columns: those of the header, or the fields of the JSON objects in `records`.
+    pub fn columns(&self, records: &[u8]) -> Vec<String> {
+        match &self.0 {
+            Syntax::Csv(dialect) => dialect.header.clone(),
+            Syntax::Jsonl(_) => jsonl::fields_in(records),
+        }
+    }
+
     /// The length of the whole records at the start of `text`.
     pub fn complete_len(&self, text: &[u8]) -> usize {
         match &self.0 {
@@ -47,7 +59,7 @@ impl Layout {
     }
 
     #[inline]
-    fn scan(&mut self, text: &[u8], record: impl FnMut(Result<&Cells, Refusal>, Range<usize>, u64)) {
+    fn scan(&mut self, text: &[u8], record: impl FnMut(Result<&AllCells, Refusal>, Range<usize>, u64)) {
         match &mut self.0 {
             Syntax::Csv(dialect) => dialect.scan(text, record),
             Syntax::Jsonl(reader) => reader.scan(text, record),
@@ -72,17 +84,20 @@ pub struct Decoder {
 }
 
 impl Decoder {
-    pub fn new(schema: Schema, layout: Layout, input: u16, input_name: Arc<str>) -> Self {
+    pub fn new(mut schema: Schema, layout: Layout, input: u16, input_name: Arc<str>) -> Self {
+        if let Syntax::Csv(dialect) = &layout.0 {
+            schema.separator = dialect.separator;
+        }
         Self { schema, layout, input, input_name }
     }
 
     /// Decodes the text of a batch that has no rows yet: whole records, from line `first_line` on.
     pub fn decode(&mut self, mut batch: Batch, first_line: u64) -> Batch {
         let mut keys = std::mem::take(&mut batch.keys).into_bytes();
-        let (Batch { rows, rejected, text, .. }, mut refused) = (&mut batch, Vec::new());
+        let (Batch { rows, rejected, text, values, .. }, mut refused) = (&mut batch, Vec::new());
         self.layout.scan(text, |cells, span, line| {
             let line = first_line + line;
-            match cells.and_then(|cells| self.schema.row(cells, &mut keys)) {
+            match cells.and_then(|cells| self.schema.row(cells, &mut keys, values)) {
                 Ok(row) => rows.push(Row {
                     input: self.input,
                     line,

@@ -9,11 +9,11 @@ use ebbway_crds::{DateOrder, Format, Region, Source};
 use ebbway_geo::{Map, Point};
 
 use crate::{
-    Fault, KeyHash, Row, Timestamp, canonical_key,
+    Fault, KeyHash, Row, Timestamp, Value, canonical_key,
     key::MAX_KEY_BYTES,
     number,
     rejection::{Refusal, refuse, shown},
-    time::TimeParser,
+    time::{TimeError, TimeParser},
 };
 
 /// The fields that a source reads, in the order of [`Cells`].
@@ -30,7 +30,14 @@ enum Field {
 
 pub(crate) const FIELDS: usize = 7;
 /// The text of each field; empty where the record or the source has none.
-pub(crate) type Cells<'a> = [&'a [u8]; FIELDS];
+type Cells<'a> = [&'a [u8]; FIELDS];
+/// Those, and then the text of each wanted column.
+pub(crate) type AllCells<'a> = [&'a [u8]];
+
+#[inline(always)]
+fn split<'a, 'text>(cells: &'a AllCells<'text>) -> (&'a Cells<'text>, &'a AllCells<'text>) {
+    cells.split_first_chunk().expect("readers give a cell for each name of the schema")
+}
 
 /// Receivers with no date yet report 1970, 1980, 2080 or the first day of 2000.
 const PLAUSIBLE_DATES: Range<Timestamp> =
@@ -45,8 +52,7 @@ const MAX_REPORTED_SPEED_KMH: f64 = 1200.0;
 pub enum SchemaError {
     #[error("this version reads only csv and jsonl")]
     Format,
-    #[error("this version reads only sources with a key, a time and a position")]
-    NoPosition,
+
     #[error(transparent)]
     Zone(#[from] jiff::Error),
 }
@@ -56,7 +62,15 @@ pub enum SchemaError {
 pub struct Schema {
     pub(crate) format: Format,
     pub(crate) columns: Option<Vec<String>>,
-    pub(crate) names: [Option<String>; FIELDS],
+    /// The name of each field, and then of each wanted column.
+    pub(crate) names: Vec<Option<String>>,
+    /// Which of the wanted columns is the key.
+    wanted_key: Option<usize>,
+    /// Rejected records become rows, as a query reads them.
+    pub inlines_rejected: bool,
+    pub(crate) separator: u8,
+    has_key: bool,
+    has_position: bool,
     time: TimeParser,
     received: TimeParser,
     map: Map,
@@ -66,48 +80,113 @@ pub struct Schema {
 
 impl Schema {
     pub fn new(source: &Source, unshifted: &[Region]) -> Result<Self, SchemaError> {
-        if !matches!(source.format, Format::Csv | Format::Jsonl) {
+        let (Format::Csv | Format::Jsonl, Some(time)) = (source.format, &source.time) else {
             return Err(SchemaError::Format);
-        }
-        let (Some(key), Some(time), Some(position)) = (&source.key, &source.time, &source.position) else {
-            return Err(SchemaError::NoPosition);
         };
-        let [key, field, lat, lon] =
-            [key, &time.field, &position.lat, &position.lon].map(|name| Some(name.clone()));
+        let position = source.position.as_ref();
+        let names = [
+            source.key.as_ref(),
+            Some(&time.field),
+            position.map(|position| &position.lat),
+            position.map(|position| &position.lon),
+            position.and_then(|position| position.speed.as_ref()),
+            time.received.as_ref(),
+            position.and_then(|position| position.valid.as_ref()),
+        ];
         Ok(Self {
             format: source.format,
             columns: source.columns.clone(),
-            names: [
-                key,
-                field,
-                lat,
-                lon,
-                position.speed.clone(),
-                time.received.clone(),
-                position.valid.clone(),
-            ],
+            names: names.map(|name| name.cloned()).into(),
+            wanted_key: None,
+            inlines_rejected: false,
+            separator: b',',
+            has_key: source.key.is_some(),
+            has_position: position.is_some(),
             time: TimeParser::new(time)?,
             received: TimeParser::new(time)?,
-            map: Map::new(position.datum, unshifted),
-            speed_unit_kmh: position.speed_unit.in_kmh(),
-            clean: position.clean,
+            map: Map::new(position.map_or_else(Default::default, |position| position.datum), unshifted),
+            speed_unit_kmh: position.map_or(1.0, |position| position.speed_unit.in_kmh()),
+            clean: position.is_some_and(|position| position.clean),
         })
+    }
+
+    /// Has each row carry the values of these columns. The one at `key` is the key, and so is text.
+    pub fn want(&mut self, columns: &[String], key: Option<usize>) {
+        self.names.splice(FIELDS.., columns.iter().cloned().map(Some));
+        self.wanted_key = key;
+    }
+
+    pub(crate) fn time_column(columns: &[Option<usize>]) -> usize {
+        columns[Field::Time as usize].expect("every source has a time")
+    }
+
+    pub(crate) fn is_time(&self, text: &[u8]) -> bool {
+        self.time.clone().parse(text) != Err(TimeError::Unreadable)
     }
 
     pub fn set_date_order(&mut self, order: DateOrder) {
         (self.time.date_order, self.received.date_order) = (Some(order), Some(order));
     }
 
-    pub(crate) fn date_order_of(&self, cells: &Cells) -> ControlFlow<Option<DateOrder>> {
-        self.time.date_order_of(cell(cells, Field::Time))
+    pub(crate) fn date_order_of(&self, cells: &AllCells) -> ControlFlow<Option<DateOrder>> {
+        self.time.date_order_of(cell(split(cells).0, Field::Time))
     }
 
-    /// Decodes a record, and appends its key to `keys`. The caller says where it came from.
+    /// Decodes a record, and appends its key and its values. The caller says where it came from.
     #[inline]
-    pub(crate) fn row(&mut self, cells: &Cells, keys: &mut Vec<u8>) -> Result<Row, Refusal> {
+    pub(crate) fn row(
+        &mut self,
+        cells: &AllCells,
+        keys: &mut Vec<u8>,
+        values: &mut Vec<Value>,
+    ) -> Result<Row, Refusal> {
         let (time, clock_claim, time_corrected) = self.times(cells)?;
-        let point = self.position(cells)?;
-        let speed_kmh = match number::parse(cells[Field::Speed as usize]) {
+        let (cells, wanted) = split(cells);
+        let (point, speed_kmh) = if self.has_position {
+            (self.position(cells)?, self.speed_kmh(cells)?)
+        } else {
+            (Point::new(0.0, 0.0), f64::NAN)
+        };
+        let (first_byte, first_value) = (keys.len(), values.len());
+        let hash = if self.has_key { self.push_key(cells, keys)? } else { KeyHash::of(b"") };
+        if !wanted.is_empty() {
+            self.push_values(wanted, &keys[first_byte..], values)?;
+        }
+        Ok(Row {
+            time,
+            clock_claim,
+            hash,
+            time_corrected,
+            point,
+            speed_kmh,
+            key: first_byte as u32..keys.len() as u32,
+            values: first_value as u32..values.len() as u32,
+            fault: None,
+            input: 0,
+            line: 0,
+            text: 0..0,
+        })
+    }
+
+    #[inline]
+    fn push_values(&self, wanted: &AllCells, key: &[u8], values: &mut Vec<Value>) -> Result<(), Refusal> {
+        for (index, &cell) in wanted.iter().enumerate() {
+            let value = match self.format {
+                _ if Some(index) == self.wanted_key => Ok(str::from_utf8(key).unwrap_or_default().into()),
+                Format::Csv => Value::of_csv(cell, self.separator),
+                _ => Value::of_json(cell),
+            };
+            values.push(value.map_err(|why| {
+                let name = self.names[FIELDS + index].as_deref().unwrap_or_default();
+                refuse(Fault::BadNumber, format_args!("`{name}`: {} {why}", shown(cell)))
+            })?);
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn speed_kmh(&self, cells: &Cells) -> Result<f64, Refusal> {
+        Ok(match number::parse(cells[Field::Speed as usize]) {
             Some(speed)
                 if speed < 0.0 || self.clean && speed * self.speed_unit_kmh > MAX_REPORTED_SPEED_KMH =>
             {
@@ -116,27 +195,13 @@ impl Schema {
             Some(speed) => speed * self.speed_unit_kmh,
             None if number::is_missing(cell(cells, Field::Speed)) => f64::NAN,
             None => return Err(self.refuse(Fault::BadNumber, cells, Field::Speed, &"is not a number")),
-        };
-        let start = keys.len();
-        let hash = self.push_key(cells, keys)?;
-        let key = start as u32..keys.len() as u32;
-        Ok(Row {
-            time,
-            clock_claim,
-            hash,
-            time_corrected,
-            point,
-            speed_kmh,
-            key,
-            input: 0,
-            line: 0,
-            text: 0..0,
         })
     }
 
     /// A record's time, the same capped by its receive time, and whether it was corrected.
     #[inline(always)]
-    pub(crate) fn times(&mut self, cells: &Cells) -> Result<(Timestamp, Timestamp, bool), Refusal> {
+    pub(crate) fn times(&mut self, cells: &AllCells) -> Result<(Timestamp, Timestamp, bool), Refusal> {
+        let (cells, _) = split(cells);
         let stated = self
             .time
             .parse(cells[Field::Time as usize])

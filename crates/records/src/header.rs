@@ -5,10 +5,9 @@ use ebbway_crds::nearest;
 use crate::{
     Schema, canonical_key,
     csv::{Dialect, split_record},
-    fields::FIELDS,
 };
 
-const SEPARATORS: [u8; 4] = *b",;\t|";
+pub(crate) const SEPARATORS: [u8; 4] = *b",;\t|";
 const MAX_TITLE_LINES: usize = 100;
 
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -54,8 +53,13 @@ fn matching(header: &[String], name: &str) -> Vec<usize> {
     tests.into_iter().map(columns).find(|columns| !columns.is_empty()).unwrap_or_default()
 }
 
+/// The one column that `name` stands for.
+pub fn find_column(header: &[String], name: &str) -> Option<usize> {
+    matching(header, name).first().copied()
+}
+
 fn dialect(schema: &Schema, separator: u8, header: Vec<String>, line: usize) -> Result<Dialect, HeaderError> {
-    let mut columns = [None; FIELDS];
+    let mut columns = vec![None; schema.names.len()];
     for (name, column) in schema.names.iter().zip(&mut columns) {
         let Some(name) = name.clone() else { continue };
         *column = match matching(&header, &name)[..] {
@@ -91,7 +95,7 @@ pub(crate) fn detect(
             let filled = row.iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1);
             let (score, error) = if let Some(columns) = &schema.columns {
                 // Titles have few cells. Anything fuller is a record, to be counted even if it is a bad one.
-                if (filled..=row.len()).contains(&columns.len()) && filled > 2 {
+                if (filled..=row.len()).contains(&columns.len()) && filled >= columns.len().min(3) {
                     let records = first_record(text, start, separator);
                     return Ok(Some((dialect(schema, separator, columns.clone(), line)?, records)));
                 }
@@ -100,7 +104,13 @@ pub(crate) fn detect(
                 let found =
                     schema.names.iter().flatten().filter(|name| !matching(&row, name).is_empty()).count();
                 match dialect(schema, separator, row, line) {
-                    Ok(dialect) => return Ok(Some((dialect, text.len().min(end + 1)))),
+                    Ok(dialect) => {
+                        let records = text.len().min(end + 1);
+                        if !is_a_caption(schema, &dialect, &text[records..]) {
+                            return Ok(Some((dialect, records)));
+                        }
+                        continue;
+                    }
                     Err(HeaderError::Missing { name, .. }) if found == 0 => {
                         (filled.min(1), HeaderError::NotFound(name))
                     }
@@ -113,6 +123,19 @@ pub(crate) fn detect(
         }
     }
     if is_final || lines == MAX_TITLE_LINES { Err(best.1) } else { Ok(None) }
+}
+
+/// Whether a line that looked like a header is one such as `Time,12:00`, with the real one before any record.
+fn is_a_caption(schema: &Schema, found: &Dialect, rest: &[u8]) -> bool {
+    let time = Schema::time_column(&found.columns);
+    let lines = rest.split(|&byte| byte == b'\n').take(MAX_TITLE_LINES);
+    let mut captions = lines.take_while(|line| {
+        let cell = line.split(|&byte| byte == found.separator).nth(time).unwrap_or_default();
+        !schema.is_time(&cell.iter().copied().filter(|&byte| byte != b'"').collect::<Vec<_>>())
+    });
+    captions.any(|line| {
+        SEPARATORS.into_iter().any(|separator| Dialect { separator, ..found.clone() }.is_header(line))
+    })
 }
 
 /// The start of the first line up to `limit` that has more than one cell with text in it.

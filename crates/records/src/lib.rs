@@ -16,12 +16,14 @@ mod rejection;
 mod skeleton;
 mod time;
 mod timestamp;
+mod value;
 
 pub use batch::{Batch, Fix, Row};
 pub use decoder::{Decoder, Layout, MAX_LINE_BYTES};
 pub use fields::{Schema, SchemaError};
-pub use header::HeaderError;
+pub use header::{HeaderError, find_column};
 pub use key::{KeyHash, canonical_key};
 pub use message::{Message, MessageDecoder};
 pub use rejection::{Fault, Rejection};
 pub use timestamp::Timestamp;
+pub use value::Value;

@@ -1,7 +1,9 @@
 //! Decodes the messages of a log. Each is one record, or several on lines of their own.
 
+use ebbway_crds::Format;
+
 use crate::{
-    Batch, Fault, HeaderError, Rejection, Row, Schema, Timestamp, csv::Dialect, fields::Cells, header,
+    Batch, Fault, HeaderError, Rejection, Row, Schema, Timestamp, csv::Dialect, fields::AllCells, header,
     jsonl::JsonReader, rejection::Refusal,
 };
 
@@ -27,9 +29,9 @@ enum Syntax {
 impl MessageDecoder {
     /// A CSV needs its `columns` in the spec, as a log has no header.
     pub fn new(schema: Schema) -> Result<Self, HeaderError> {
-        let syntax = match &schema.columns {
-            Some(columns) => Syntax::Csv(header::dialects(&schema, columns)?),
-            None => Syntax::Json(JsonReader::new(schema.names.clone())),
+        let syntax = match (schema.format, &schema.columns) {
+            (Format::Csv, Some(columns)) => Syntax::Csv(header::dialects(&schema, columns)?),
+            _ => Syntax::Json(JsonReader::new(schema.names.clone())),
         };
         Ok(Self { schema, syntax })
     }
@@ -40,8 +42,13 @@ impl MessageDecoder {
         let mut keys = std::mem::take(&mut batch.keys).into_bytes();
         for Message { bytes, origin: (input, line), arrived } in messages {
             let bytes = bytes.trim_ascii_end();
-            let mut add = |cells: Result<&Cells, Refusal>, text: &[u8]| match cells
-                .and_then(|cells| self.schema.row(cells, &mut keys))
+            let dialect = match &self.syntax {
+                Syntax::Csv(dialects) => dialects.iter().position(|dialect| dialect.fits(bytes)).unwrap_or(0),
+                Syntax::Json(_) => 0,
+            };
+            self.schema.separator = header::SEPARATORS[dialect];
+            let mut add = |cells: Result<&AllCells, Refusal>, text: &[u8]| match cells
+                .and_then(|cells| self.schema.row(cells, &mut keys, &mut batch.values))
             {
                 Ok(row) => {
                     let start = batch.text.len() as u32;
@@ -50,18 +57,19 @@ impl MessageDecoder {
                     batch.rows.push(Row { input, line, clock_claim, text, ..row });
                 }
                 Err(_) if text.trim_ascii().is_empty() => {}
-                Err(refusal) => batch.rejected.push(Rejection::new(
-                    &inputs[usize::from(input)],
-                    line,
-                    refusal.0,
-                    refusal.1,
-                    text,
-                )),
+                Err(refusal) => {
+                    let rejection =
+                        Rejection::new(&inputs[usize::from(input)], line, refusal.0, refusal.1, text);
+                    if self.schema.inlines_rejected {
+                        batch.push_rejected(input, &rejection);
+                    } else {
+                        batch.rejected.push(rejection);
+                    }
+                }
             };
             match &mut self.syntax {
                 Syntax::Csv(dialects) => {
-                    let dialect = dialects.iter().find(|dialect| dialect.fits(bytes)).unwrap_or(&dialects[0]);
-                    dialect.scan(bytes, |cells, span, _| add(cells, &bytes[span]));
+                    dialects[dialect].scan(bytes, |cells, span, _| add(cells, &bytes[span]))
                 }
                 Syntax::Json(reader) => {
                     // One object may be spread over lines, so the whole is tried first.

@@ -1,3 +1,5 @@
+use crate::Value;
+
 const POWERS_OF_TEN: [f64; 16] =
     [1.0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15];
 
@@ -22,16 +24,68 @@ fn parse_padded(text: &[u8]) -> Option<f64> {
     parse_plain(text.trim_ascii()).or_else(|| parse_unusual(text))
 }
 
-/// Up to 15 digits and their power of ten are exact as floats, so their quotient is rounded correctly.
 #[inline(always)]
 fn parse_plain(text: &[u8]) -> Option<f64> {
+    split_plain(text).map(|(digits, decimals, is_negative)| quotient(digits, decimals, is_negative))
+}
+
+/// Up to 15 digits and their power of ten are exact as floats, so their quotient is rounded correctly.
+#[inline(always)]
+fn quotient(digits: u64, decimals: usize, is_negative: bool) -> f64 {
+    let value = digits as i64 as f64 / POWERS_OF_TEN[decimals % 16];
+    if is_negative { -value } else { value }
+}
+
+#[inline(always)]
+fn split_plain(text: &[u8]) -> Option<(u64, usize, bool)> {
     let unsigned = text.strip_prefix(b"-").unwrap_or(text);
     if !(1..=15).contains(&unsigned.len()) {
         return None;
     }
     let (digits, decimals) = digits_at_once(unsigned).or_else(|| digits_one_by_one(unsigned))?;
-    let value = digits as i64 as f64 / POWERS_OF_TEN[decimals % 16];
-    Some(if unsigned.len() < text.len() { -value } else { value })
+    Some((digits, decimals, unsigned.len() < text.len()))
+}
+
+/// A plain number, which is an integer if it is written as one.
+#[inline(always)]
+pub(crate) fn parse_typed(text: &[u8]) -> Option<Value> {
+    Some(match split_plain(text)? {
+        (digits, 0, is_negative) if text.last()?.is_ascii_digit() => {
+            Value::Integer(if is_negative { -(digits as i64) } else { digits as i64 })
+        }
+        (digits, decimals, is_negative) => Value::Real(quotient(digits, decimals, is_negative)),
+    })
+}
+
+/// The same in any spelling. Digits that no integer can hold are a serial number, and so are not one.
+pub(crate) fn parse_spelled(text: &str) -> Option<Value> {
+    if !text.starts_with(|first: char| first.is_ascii_digit() || "+-.,\u{2212}".contains(first)) {
+        return None;
+    }
+    let ungrouped = without_thousands(text);
+    let text = ungrouped.as_deref().unwrap_or(text);
+    match text.parse() {
+        Ok(integer) => Some(Value::Integer(integer)),
+        Err(_) if text.bytes().all(|byte| byte.is_ascii_digit()) => None,
+        Err(_) => parse_unusual(text.as_bytes()).map(Value::Real),
+    }
+}
+
+/// For `1,234.5`, `1.234,5` and `1,234,567`, in which the marks cannot be mistaken.
+fn without_thousands(text: &str) -> Option<String> {
+    let mark = text.chars().find(|mark| matches!(mark, ',' | '.'))?;
+    let (whole, fraction) = text.split_once(if mark == ',' { '.' } else { ',' }).unwrap_or((text, ""));
+    let groups = || whole.split(mark).skip(1);
+    let is_evident = !fraction.is_empty() || mark == ',' && groups().count() > 1;
+    (is_evident && groups().all(|group| group.len() == 3)).then(|| text.replace(mark, ""))
+}
+
+/// Whether it is written like `1,234`.
+#[inline]
+pub(crate) fn may_group_thousands(text: &[u8]) -> bool {
+    let [whole @ .., b',', b'0'..=b'9', b'0'..=b'9', b'0'..=b'9'] = text else { return false };
+    let whole = whole.strip_prefix(b"-").unwrap_or(whole);
+    matches!(whole, [b'1'..=b'9', ..]) && whole.len() <= 3 && whole.iter().all(u8::is_ascii_digit)
 }
 
 /// All digits as one number, and how many of them are decimals.

@@ -17,6 +17,11 @@ pub enum Fault {
 }
 
 impl Fault {
+    /// As it is spelled in JSON.
+    pub fn name(self) -> String {
+        serde_json::json!(self).as_str().unwrap_or_default().into()
+    }
+
     pub fn describe(self) -> &'static str {
         match self {
             Self::Malformed => "malformed",

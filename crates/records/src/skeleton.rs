@@ -3,7 +3,7 @@
 //! A record that is a known skeleton with valid plain values in its gaps is valid JSON, with its fields
 //! in the same gaps. Checking that is several times faster than parsing.
 
-use crate::fields::{Cells, FIELDS};
+use crate::fields::{AllCells, FIELDS};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Skeleton {
@@ -18,8 +18,12 @@ struct Gap {
 }
 
 impl Skeleton {
-    /// `json` must be valid, and `values` must be slices of it. `None` if it has escapes.
-    pub fn of(json: &str, values: &[&str; FIELDS]) -> Option<Self> {
+    /// `json` must be valid, and `values` must be slices of it. `None` if it has escapes, or if one
+    /// of them is nested.
+    pub fn of(json: &str, values: &[&str]) -> Option<Self> {
+        if values.iter().any(|value| value.starts_with(['{', '['])) {
+            return None;
+        }
         let (mut gaps, mut fixed) = (Vec::new(), json.as_bytes());
         let mut rest = fixed;
         while let [first, after_first @ ..] = rest {
@@ -29,7 +33,7 @@ impl Skeleton {
             }
             let (_, after) = value(rest)?;
             if !after.trim_ascii_start().starts_with(b":") {
-                let fields = (0..FIELDS)
+                let fields = (0..values.len())
                     .filter(|&field| !values[field].is_empty() && values[field].as_ptr() == rest.as_ptr())
                     .collect();
                 gaps.push(Gap { before: fixed[..fixed.len() - rest.len()].into(), fields });
@@ -42,10 +46,13 @@ impl Skeleton {
 
     /// Fills `cells` if `json` has this skeleton.
     #[inline]
-    pub fn fit<'a>(&self, mut json: &'a [u8], cells: &mut Cells<'a>) -> Option<()> {
+    pub fn fit<'a>(&self, mut json: &'a [u8], cells: &mut AllCells<'a>) -> Option<()> {
         for gap in &self.gaps {
-            let (cell, rest) = value(after(json, &gap.before)?)?;
-            gap.fields.iter().for_each(|&field| cells[field] = cell);
+            json = after(json, &gap.before)?;
+            let (cell, rest) = value(json)?;
+            for &field in &gap.fields {
+                cells[field] = if field >= FIELDS && json[0] == b'"' { &json[..=cell.len()] } else { cell };
+            }
             json = rest;
         }
         after(json, &self.end)?.is_empty().then_some(())

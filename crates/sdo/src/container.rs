@@ -7,6 +7,9 @@
 //! The store only changes at a checkpoint, so it is never ahead of the header written with it. After
 //! any error, or a cancelled checkpoint, drop the container, open it again and replay from its header.
 //!
+//! An *annex* is bytes under a key of their own, for the part of a large object that is seldom needed. It is
+//! never ready, so it takes no memory, and a checkpoint writes it only once.
+//!
 //! A stored object is a version byte, a postcard-encoded `Envelope`, and the bytes of [`Lifecycle::save`].
 
 use std::sync::Arc;
@@ -110,6 +113,8 @@ impl Stats {
 }
 
 const FORMAT_VERSION: u8 = 1;
+/// The key of an annex starts with this, and that of an object must not.
+pub const ANNEX: char = '\0';
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
 struct Envelope {
@@ -232,7 +237,7 @@ impl<L: Lifecycle> Container<L> {
 
     /// Shows `visit` each object that the next checkpoint will write, or `None` for one that it will remove.
     pub fn each_change(&mut self, mut visit: impl FnMut(&Key, Option<&L::Object>)) -> Result<(), Error> {
-        for (key, stored) in &self.unsaved.entries {
+        for (key, stored) in self.unsaved.entries.iter().filter(|(key, _)| !key.starts_with(ANNEX)) {
             let object = stored
                 .as_ref()
                 .map(|bytes| decode(&mut self.lifecycle, key, bytes))
@@ -333,6 +338,17 @@ impl<L: Lifecycle> Container<L> {
             keys.into_iter().zip(loaded).for_each(|(key, stored)| self.fetched.put(key, stored));
         }
         Ok(())
+    }
+
+    pub async fn annex(&mut self, key: Key) -> Result<Option<Vec<u8>>, Error> {
+        self.fetch(vec![key.clone()]).await?;
+        Ok(self.unsaved.entries.get(&key).cloned().or_else(|| self.fetched.take(&key)).flatten())
+    }
+
+    /// `None` removes it.
+    pub fn set_annex(&mut self, key: Key, bytes: Option<Vec<u8>>) {
+        debug_assert!(key.starts_with(ANNEX));
+        self.unsaved.put(key, bytes);
     }
 
     /// Makes a key's object ready, creating it if need be. `hint` saves a lookup: it is what `find`

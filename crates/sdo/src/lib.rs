@@ -47,7 +47,7 @@ mod timers;
 mod tuner;
 pub mod versioned;
 
-pub use container::{Container, Error, Lifecycle, Limits, Presence, Stats};
+pub use container::{ANNEX, Container, Error, Lifecycle, Limits, Presence, Stats};
 pub use gaps::GapHistogram;
 pub use memory::MemoryStore;
 pub use ready::{Handle, prefetch};

@@ -11,8 +11,8 @@ use std::{
 use anyhow::Result;
 use ebbway_crds::{Problem, SecretRef, Secrets};
 use ebbway_kafka::{Cluster, Place, Settings, TopicSettings};
-
-use crate::check::TopologyFile;
+use ebbway_local::TopologyFile;
+use ebbway_tables::Customs;
 
 #[derive(Clone, clap::Args)]
 pub struct SecretFolder {
@@ -41,8 +41,8 @@ pub struct Deployment {
 }
 
 impl Deployment {
-    pub fn load(path: &Path, secrets: &SecretFolder) -> Result<Self> {
-        let file = TopologyFile::load(path)?;
+    pub fn load(path: &Path, secrets: &SecretFolder, customs: &Customs) -> Result<Self> {
+        let file = TopologyFile::load(path, customs)?;
         let connections = file.manifest.topology.connections.as_ref();
         let Some(kafka) = connections.and_then(|connections| connections.kafka.as_ref()) else {
             let problem = Problem::new("spec.connections", "there is no connection to Kafka");

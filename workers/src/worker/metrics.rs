@@ -35,6 +35,7 @@ pub struct Metrics {
     records: Counter<u64>,
     rejections: Counter<u64>,
     events: Counter<u64>,
+    late: Counter<u64>,
     accesses: Counter<u64>,
     gaps: Counter<u64>,
     ignored_parcels: Counter<u64>,
@@ -79,6 +80,7 @@ impl Metrics {
             records: counter("ebbway.records", "Records read, by what became of them"),
             rejections: counter("ebbway.rejections", "Rejected records, by fault"),
             events: counter("ebbway.events", "Events, by stage and type"),
+            late: counter("ebbway.late.rows", "Rows that came too late for a stage"),
             accesses: counter("ebbway.sdo.accesses", "Accesses to state, by where it was"),
             gaps: counter(
                 "ebbway.sdo.gaps",
@@ -112,6 +114,7 @@ impl Metrics {
             place: (source.into(), partition),
             faults: BTreeMap::new(),
             events: BTreeMap::new(),
+            late: BTreeMap::new(),
             reported: Default::default(),
         }
     }
@@ -124,12 +127,17 @@ pub struct Recorder {
     place: (String, u16),
     faults: BTreeMap<Fault, u64>,
     events: BTreeMap<(Key, &'static str), u64>,
+    late: BTreeMap<Key, u64>,
     reported: (Accounts, Stats, GapHistogram),
 }
 
 impl Recorder {
     pub fn count_event(&mut self, event: &Event) {
         *self.events.entry((event.stage.clone(), event.kind)).or_default() += 1;
+    }
+
+    pub fn count_late(&mut self, stage: Key) {
+        *self.late.entry(stage).or_default() += 1;
     }
 
     pub fn count_rejection(&mut self, fault: Fault) {
@@ -181,12 +189,10 @@ impl Recorder {
             add(&metrics.gaps, "up_to_seconds", (bound_us as f64 / 1e6).to_string(), count);
         }
         for (fault, count) in std::mem::take(&mut self.faults) {
-            add(
-                &metrics.rejections,
-                "fault",
-                serde_json::json!(fault).as_str().unwrap_or_default().into(),
-                count,
-            );
+            add(&metrics.rejections, "fault", fault.name(), count);
+        }
+        for (stage, count) in std::mem::take(&mut self.late) {
+            metrics.late.add(count, &[KeyValue::new("stage", stage.to_string())]);
         }
         for ((stage, kind), count) in std::mem::take(&mut self.events) {
             metrics

@@ -1,12 +1,16 @@
 //! `ebbway worker`: a topology as a service, on Kafka and Redis. docs/architecture.md has its design.
 
+mod board;
 mod control;
 mod http;
 mod journal;
+mod live;
+mod merge;
 mod metrics;
 mod rekey;
 mod sinks;
 mod source;
+mod stint;
 mod supervisor;
 mod task;
 mod telemetry;
@@ -18,16 +22,18 @@ use anyhow::{Context, Result, ensure};
 use ebbway_crds::{Problem, RedisConnection};
 use ebbway_kafka::Fetcher;
 use ebbway_redis::Redis;
+use ebbway_tables::{Customs, Plan};
 use futures::future::join_all;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use self::{
+    board::Board,
     control::Control,
     metrics::Metrics,
     sinks::Routes,
     source::Source,
-    supervisor::{Readiness, Supervisor},
+    supervisor::{Readiness, Shift, Supervisor},
     telemetry::Telemetry,
     webhook::Webhook,
 };
@@ -64,14 +70,16 @@ struct Worker {
     redis: Redis,
     fetcher: Fetcher,
     control: Control,
+    plan: Plan,
     sources: Vec<Source>,
+    board: Board,
     routes: Routes,
     metrics: Arc<Metrics>,
     skips_expired: bool,
 }
 
-pub fn work(arguments: &Arguments) -> Result<()> {
-    let deployment = Arc::new(Deployment::load(&arguments.file, &arguments.secrets)?);
+pub fn work(arguments: &Arguments, customs: &Customs) -> Result<()> {
+    let deployment = Arc::new(Deployment::load(&arguments.file, &arguments.secrets, customs)?);
     let redis = redis_connection(&deployment)?;
     let registry = fences::registry(&deployment.file, &arguments.fences)?;
     let webhooks = Webhook::all(&deployment, &arguments.secrets)?;
@@ -95,7 +103,7 @@ fn redis_connection(deployment: &Deployment) -> Result<RedisConnection> {
     let (file, topology) = (&deployment.file, &deployment.file.manifest.topology);
     let redis = topology.connections.as_ref().and_then(|connections| connections.redis.clone());
     let mut problems = file.unsupported();
-    problems.extend(Source::problems(topology));
+    problems.extend(Source::problems(file));
     problems.extend(redis.is_none().then(|| {
         Problem::new("spec.connections", "there is no connection to Redis")
             .help("add `redis: {url: \"redis://host:6379\"}`")
@@ -127,11 +135,14 @@ impl Worker {
     ) -> Result<Self> {
         let redis = persist(|| async { Ok(Redis::connect(redis, &arguments.secrets).await?) }).await?;
         persist(|| async { Ok(redis.check().await?) }).await?;
-        let sources = persist(|| Source::all(&deployment)).await?;
+        let (plan, sources) = persist(|| Source::all(&deployment)).await?;
+        persist(|| merge::prepare(&deployment, &plan)).await?;
         let routes = persist(|| Routes::prepare(&deployment)).await?;
         let control = Control::new(persist(|| deployment.control_log()).await?, registry);
         let fetcher = Fetcher::start(&deployment.settings, &deployment.prefix)?;
         Ok(Self {
+            board: Board::new(&deployment.prefix),
+            plan,
             deployment,
             redis,
             fetcher,
@@ -152,7 +163,11 @@ impl Worker {
     ) -> Result<()> {
         let watch = async {
             let watching = async {
-                tokio::try_join!(self.control.follow(&self.deployment, &self.fetcher), self.keep_checking())
+                tokio::try_join!(
+                    self.control.follow(&self.deployment, &self.fetcher),
+                    self.keep_checking(),
+                    self.board.keep_up(&self.redis)
+                )
             };
             let result = stop.run_until_cancelled(watching).await;
             stop.cancel();
@@ -162,7 +177,8 @@ impl Worker {
             if stop.run_until_cancelled(self.control.caught_up()).await.is_none() {
                 return Ok(());
             }
-            let topics = self.sources.iter().map(|source| source.topic.clone()).collect();
+            let of_stages = merge::topics(&self.deployment, &self.plan).map(|(_, topic)| topic);
+            let topics = self.sources.iter().map(|source| source.topic.clone()).chain(of_stages).collect();
             let supervisor = Supervisor::join(
                 &self.deployment.settings,
                 &self.deployment.prefix,
@@ -171,7 +187,18 @@ impl Worker {
                 stop,
             )?;
             let worker = self.clone();
-            supervisor.run(move |shift| task::run(worker.clone(), shift)).await
+            let work = move |shift: Shift| {
+                let worker = worker.clone();
+                async move {
+                    let segment = merge::topics(&worker.deployment, &worker.plan)
+                        .find(|(_, topic)| *topic == shift.place.topic);
+                    match segment {
+                        Some((segment, _)) => merge::run(&worker, segment, shift).await,
+                        None => task::run(&worker, shift).await,
+                    }
+                }
+            };
+            supervisor.run(work).await
         };
         let webhooks = join_all(webhooks.into_iter().map(|webhook| webhook.serve(self.clone(), stop)));
         let (watched, processed, delivered) = tokio::join!(watch, partitions, webhooks);

@@ -1,28 +1,30 @@
 //! One partition's two ends of the exchange, on Kafka. [`ebbway_engine::exchange`] has the logic.
 
-use std::{
-    collections::VecDeque,
-    time::{Duration, Instant, SystemTime},
-};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
-use ebbway_engine::exchange::{Item, Parcel, Receiver, Sender};
+use ebbway_engine::exchange::{self, Receiver, Sender};
 use ebbway_kafka::{Outgoing, Publisher, Record};
+use ebbway_local::wall_time_before;
 use ebbway_records::{Batch, Timestamp};
 use ebbway_sdo::versioned;
 use serde::{Deserialize, Serialize};
 
-use super::source::Source;
+use super::{source::Source, stint::Lead};
 
 const FORMAT_VERSION: u8 = 1;
-/// How far a sender may run ahead of the slowest, in records. It bounds what waits at the receivers.
-const MAX_LEAD: usize = 16_384;
-const HEARTBEAT_PERIOD: Duration = Duration::from_millis(200);
 
-/// The time so long ago, by this machine's clock.
-pub fn wall_time_before(earlier: Duration) -> Timestamp {
-    Timestamp(0) + SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().saturating_sub(earlier)
+/// A record as it was in its source's topic.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Original {
+    /// The partition and offset that it came from.
+    pub origin: (u16, i64),
+    #[serde(with = "serde_bytes")]
+    pub bytes: Vec<u8>,
 }
+
+type Item = exchange::Item<Original>;
+type Parcel = exchange::Parcel<Original>;
 
 /// The part that is stored with the checkpoint.
 #[derive(Clone, Serialize, Deserialize)]
@@ -30,7 +32,7 @@ pub struct ExchangeState {
     /// The next offset of the exchange's topic.
     pub offset: i64,
     sender: Sender,
-    receiver: Receiver,
+    receiver: Receiver<Original>,
 }
 
 impl ExchangeState {
@@ -46,36 +48,26 @@ impl ExchangeState {
 
     /// Whether all that had arrived anywhere by `time` has been released.
     pub fn is_quiet_until(&self, time: Timestamp) -> bool {
-        self.receiver.waiting() == 0 && self.receiver.watermark() >= time
+        self.receiver.waiting() == 0 && self.has_released(time)
+    }
+
+    /// Whether all that arrived anywhere before `time` has been released, whatever has come since.
+    pub fn has_released(&self, time: Timestamp) -> bool {
+        self.receiver.watermark() >= time
     }
 }
 
 /// Paces the sending.
-pub struct Forwarder {
-    /// What has been sent and may still be waiting at its receivers: watermarks, and records up to each.
-    lead: VecDeque<(Timestamp, usize)>,
-    records_ahead: usize,
-    heartbeat_at: Instant,
-    records_since_heartbeat: usize,
-}
+pub struct Forwarder(Lead);
 
 impl Forwarder {
     pub fn new() -> Self {
-        Self {
-            lead: VecDeque::new(),
-            records_ahead: 0,
-            heartbeat_at: Instant::now(),
-            records_since_heartbeat: 0,
-        }
+        Self(Lead::new())
     }
 
     /// Every receiver hears from every sender, so this partition's own tells how far the slowest is.
     pub fn is_too_far_ahead(&mut self, state: &ExchangeState) -> bool {
-        let slowest = state.receiver.watermark();
-        while let Some((_, records)) = self.lead.pop_front_if(|(watermark, _)| *watermark <= slowest) {
-            self.records_ahead -= records;
-        }
-        self.records_ahead > MAX_LEAD
+        self.0.is_too_long(|| state.receiver.watermark())
     }
 
     /// `records` are the messages that the batch's rows came from.
@@ -87,12 +79,11 @@ impl Forwarder {
         source: &Source,
         publisher: &mut Publisher,
     ) -> Result<()> {
-        let parcels = state.sender.pack(items(batch, records, source.partitions));
+        let parcels =
+            state.sender.pack(items(batch, records, source.partitions), |original| original.bytes.len());
         send(parcels, source, publisher).await?;
-        self.lead.push_back((state.sender.watermark(), batch.rows.len()));
-        self.records_ahead += batch.rows.len();
-        self.records_since_heartbeat += batch.rows.len();
-        if self.heartbeat_at.elapsed() > HEARTBEAT_PERIOD || self.records_since_heartbeat > MAX_LEAD / 4 {
+        self.0.add(state.sender.watermark(), batch.rows.len());
+        if self.0.is_heartbeat_due() {
             self.heartbeat(state, None, source, publisher).await?;
         }
         Ok(())
@@ -105,7 +96,6 @@ impl Forwarder {
         source: &Source,
         publisher: &mut Publisher,
     ) -> Result<()> {
-        (self.heartbeat_at, self.records_since_heartbeat) = (Instant::now(), 0);
         send(state.sender.heartbeats(quiet_until), source, publisher).await
     }
 }
@@ -117,12 +107,8 @@ fn items<'a>(batch: &Batch, records: impl Iterator<Item = Record<'a>>, partition
         while let Some(row) = rows.next_if(|row| row.line == record.offset as u64) {
             // One timestamp in the future would hold back all that follows it.
             let arrived = record.timestamp_ms.map_or(now, Timestamp::from_millis).min(now);
-            let item = Item {
-                arrived,
-                time: row.time,
-                origin: (row.input, record.offset),
-                bytes: batch.text(row).into(),
-            };
+            let load = Original { origin: (row.input, record.offset), bytes: batch.text(row).into() };
+            let item = Item { arrived, rank: row.time.0, load };
             items.push((row.hash.partition(partitions), item));
         }
     }

@@ -1,4 +1,4 @@
-//! Where a partition's events, rejected records and views go.
+//! Where a partition's events and rejected records go.
 
 use std::{
     fs::File,
@@ -8,11 +8,9 @@ use std::{
 
 use anyhow::Result;
 use ebbway_crds::Sink;
-use ebbway_engine::{Event, View};
+use ebbway_engine::Event;
 use ebbway_kafka::{Outgoing, Publisher};
 use ebbway_records::Rejection;
-use ebbway_redis::LiveEntry;
-use ebbway_sdo::Key;
 
 use crate::service::{Deployment, failure::Refusal};
 
@@ -22,8 +20,6 @@ const MAX_REJECTED_TEXT_BYTES: usize = 16 << 10;
 pub struct Routes {
     /// A webhook's events wait in a topic of their own, so that it holds nothing up while it is down.
     topics: Vec<(Sink, String)>,
-    live_views: Vec<Sink>,
-    live_prefix: String,
     /// For a topology with no sinks.
     standard_output: Option<File>,
     dead_letter_topic: String,
@@ -37,10 +33,9 @@ impl Routes {
     /// Creates the topics that do not exist.
     pub async fn prepare(deployment: &Deployment) -> Result<Self> {
         let topology = &deployment.file.manifest.topology;
-        let (live_views, others): (Vec<Sink>, Vec<Sink>) =
-            topology.sinks.iter().cloned().partition(|sink| sink.live_view.is_some());
+
         let mut topics = Vec::new();
-        for sink in others {
+        for sink in topology.sinks.iter().filter(|sink| sink.live_view.is_none()).cloned() {
             let topic = sink
                 .kafka
                 .as_ref()
@@ -59,19 +54,15 @@ impl Routes {
             .then(|| io::stdout().as_fd().try_clone_to_owned())
             .transpose()?
             .map(File::from);
-        Ok(Self {
-            topics,
-            live_views,
-            live_prefix: format!("{}:live", deployment.prefix),
-            standard_output,
-            dead_letter_topic,
-        })
+        Ok(Self { topics, standard_output, dead_letter_topic })
     }
 
     pub async fn send_event(&self, event: &Event, publisher: &mut Publisher) -> Result<()> {
         let mut bytes = serde_json::to_vec(event)?;
+        // Those with no key of their own keep their order by that of their stage.
+        let key = Some(if event.key.is_empty() { event.stage.as_str() } else { &event.key });
         for (_, topic) in self.topics.iter().filter(|(sink, _)| sink.takes(&event.stage)) {
-            publisher.send(Outgoing { topic, partition: None, key: Some(&event.key), bytes: &bytes }).await?;
+            publisher.send(Outgoing { topic, partition: None, key, bytes: &bytes }).await?;
         }
         if let Some(mut output) = self.standard_output.as_ref() {
             bytes.push(b'\n');
@@ -93,31 +84,5 @@ impl Routes {
                 bytes: &bytes,
             })
             .await?)
-    }
-
-    pub fn has_live_view(&self) -> bool {
-        !self.live_views.is_empty()
-    }
-
-    pub fn live_entry(&self, source: &str, key: &Key, view: Option<View>) -> LiveEntry {
-        let contents = view.map(|View { fix, stages }| {
-            let own = [
-                ("time", fix.time.to_string()),
-                ("lat", fix.point.lat.to_string()),
-                ("lon", fix.point.lon.to_string()),
-            ];
-            let own = own
-                .into_iter()
-                .chain(fix.speed_kmh.map(|speed| ("speed", speed.to_string())))
-                .map(|(name, value)| (name.into(), value));
-            let shown =
-                stages.into_iter().filter(|(stage, _)| self.live_views.iter().any(|sink| sink.takes(stage)));
-            (
-                fix.time.0,
-                own.chain(shown.map(|(stage, state)| (format!("stage:{stage}"), state.to_string())))
-                    .collect(),
-            )
-        });
-        LiveEntry { name: format!("{}:{source}:{key}", self.live_prefix), contents }
     }
 }

@@ -1,13 +1,17 @@
 //! A source, and the topics that go with it.
 
 use anyhow::{Context, Result, ensure};
-use ebbway_crds::{Format, MAX_PARTITIONS, Problem, StreamTopologySpec};
+use ebbway_crds::{Format, MAX_PARTITIONS, Problem};
+use ebbway_local::TopologyFile;
 use ebbway_records::Schema;
+use ebbway_tables::{Knowledge, Plan, SourceFacts};
 
 use crate::service::{Deployment, failure::Refusal};
 
 pub struct Source {
     pub spec: ebbway_crds::Source,
+    /// Its number in the topology and in the plan.
+    pub segment: usize,
     pub schema: Schema,
     pub topic: String,
     pub partitions: u16,
@@ -18,20 +22,27 @@ pub struct Source {
 }
 
 /// The sources that some stage reads, each with its index.
-fn used(topology: &StreamTopologySpec) -> impl Iterator<Item = (usize, &ebbway_crds::Source)> {
-    topology
-        .sources
-        .iter()
-        .enumerate()
-        .filter(|(_, source)| topology.stages.iter().any(|stage| stage.input.as_ref() == Some(&source.name)))
+fn used(file: &TopologyFile) -> impl Iterator<Item = (usize, &ebbway_crds::Source)> {
+    file.manifest.topology.sources.iter().enumerate().filter(|(index, _)| file.outline.reads(*index))
+}
+
+/// A topic has no header, so only the spec can say which columns there are.
+fn plan(file: &TopologyFile, partitions: impl Fn(usize) -> u16) -> Result<Plan, Problem> {
+    let sources = file.manifest.topology.sources.iter().enumerate();
+    file.plan(
+        &Vec::from_iter(
+            sources.map(|(index, source)| SourceFacts::declared(source, Knowledge::Open, partitions(index))),
+        ),
+        false,
+    )
 }
 
 impl Source {
-    pub fn problems(topology: &StreamTopologySpec) -> impl Iterator<Item = Problem> {
-        used(topology).filter_map(|(index, source)| {
+    pub fn problems(file: &TopologyFile) -> Vec<Problem> {
+        let problems = used(file).filter_map(|(index, source)| {
             let message = if source.kafka.is_none() {
                 "a worker needs its topic, as in `kafka: {topic: fleet.positions}`"
-            } else if used(topology).any(|(other, earlier)| other < index && earlier.kafka == source.kafka) {
+            } else if used(file).any(|(other, earlier)| other < index && earlier.kafka == source.kafka) {
                 "another source reads this topic: give both sets of stages one source"
             } else if source.format == Format::Csv && source.columns.is_none() {
                 "a topic has no header, so a CSV source needs its `columns`"
@@ -39,12 +50,14 @@ impl Source {
                 return None;
             };
             Some(Problem::new(format!("spec.sources[{index}]"), message))
-        })
+        });
+        let problems: Vec<_> = problems.collect();
+        if problems.is_empty() { Vec::from_iter(plan(file, |_| 1).err()) } else { problems }
     }
 
-    pub async fn all(deployment: &Deployment) -> Result<Vec<Self>> {
+    pub async fn all(deployment: &Deployment) -> Result<(Plan, Vec<Self>)> {
         let (topology, mut sources) = (&deployment.file.manifest.topology, Vec::new());
-        for (_, spec) in used(topology) {
+        for (segment, spec) in used(&deployment.file) {
             let topic = spec.kafka.as_ref().map(|kafka| kafka.topic.clone()).unwrap_or_default();
             let found = deployment
                 .cluster
@@ -63,6 +76,7 @@ impl Source {
                 input_names: (0..partitions).map(|partition| format!("{topic}/{partition}")).collect(),
                 exchange_topic: deployment.name(&format!("{}.exchange", spec.name)),
                 spec: spec.clone(),
+                segment,
                 topic,
                 partitions,
                 journal_topic,
@@ -70,7 +84,12 @@ impl Source {
             source.require_partitions(found)?;
             sources.push(source);
         }
-        Ok(sources)
+        let partitions = |index| {
+            sources.iter().find(|source| source.segment == index).map_or(1, |source| source.partitions)
+        };
+        let plan = plan(&deployment.file, partitions).map_err(|problem| Refusal(problem.message))?;
+        sources.iter_mut().for_each(|source| plan.prepare(source.segment, &source.spec, &mut source.schema));
+        Ok((plan, sources))
     }
 
     pub async fn check_partitions(&self, deployment: &Deployment) -> Result<()> {

@@ -69,7 +69,5 @@ fn check_shows_a_mistake_with_its_line_and_a_suggestion() {
 
 #[test]
 fn a_stage_that_this_version_lacks_is_refused() {
-    assert!(
-        Job::new(&[json!({"trips": {}})]).refusal("--input cars=-").contains("only geofence and overspeed")
-    );
+    assert!(Job::new(&[json!({"trips": {}})]).refusal("--input cars=-").contains("does not run trips"));
 }

@@ -21,8 +21,7 @@ pub(crate) struct Decoding(Option<(Arc<str>, Pieces, Layout, Decoder)>);
 
 impl Decoding {
     pub fn open(input: &Input, index: u16, counter: Counter) -> Result<Self, Error> {
-        let mut pieces =
-            Pieces::new(input.open(counter).map_err(|error| input.unreadable(error))?, input.is_file());
+        let mut pieces = input.pieces(counter)?;
         match pieces.layout(&input.schema).map_err(|error| input.unreadable(error))? {
             Ok(layout) => {
                 let decoder = Decoder::new(input.schema.clone(), layout.clone(), index, input.name.clone());

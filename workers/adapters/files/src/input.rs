@@ -1,11 +1,12 @@
 use std::{
+    cell::Cell,
     fs::{self, File},
     io::{self, BufRead, BufReader, Read, Seek, SeekFrom},
     path::{Path, PathBuf},
     sync::Arc,
 };
 
-use ebbway_records::Schema;
+use ebbway_records::{HeaderError, Schema};
 use encoding_rs::Encoding;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::MultiGzDecoder;
@@ -13,6 +14,8 @@ use xxhash_rust::xxh3::Xxh3;
 
 use crate::{
     Error,
+    decode::Decoding,
+    pieces::Pieces,
     progress::{Counted, Counter},
 };
 
@@ -24,16 +27,26 @@ pub struct Input {
     path: Option<PathBuf>,
     /// Known for regular files, which alone can be read twice.
     pub(crate) len: Option<u64>,
-    pub(crate) schema: Schema,
+    pub schema: Schema,
+    /// An input that cannot be read twice, once its start has been looked at.
+    begun: Cell<Option<Pieces>>,
     encoding: Option<&'static Encoding>,
 }
 
 impl Input {
     /// The path `-` is standard input.
     pub fn new(path: &Path, schema: Schema, encoding: Option<&str>) -> Result<Self, Error> {
-        let encoding = encoding.and_then(|label| Encoding::for_label(label.as_bytes()));
+        let (encoding, begun) =
+            (encoding.and_then(|label| Encoding::for_label(label.as_bytes())), Cell::default());
         if path == Path::new("-") {
-            return Ok(Self { name: "standard input".into(), path: None, len: None, schema, encoding });
+            return Ok(Self {
+                name: "standard input".into(),
+                path: None,
+                len: None,
+                schema,
+                begun,
+                encoding,
+            });
         }
         let name: Arc<str> = path.display().to_string().into();
         let metadata = fs::metadata(path).map_err(|source| Error::Read { input: name.clone(), source })?;
@@ -42,6 +55,7 @@ impl Input {
             path: Some(path.into()),
             len: metadata.is_file().then_some(metadata.len()),
             schema,
+            begun,
             encoding,
         })
     }
@@ -50,7 +64,7 @@ impl Input {
         self.path.is_none()
     }
 
-    pub(crate) fn is_file(&self) -> bool {
+    pub fn is_file(&self) -> bool {
         self.len.is_some()
     }
 
@@ -58,8 +72,49 @@ impl Input {
         Error::Read { input: self.name.clone(), source }
     }
 
+    /// The names of its columns: those of its header, or the fields of its first JSON objects.
+    pub fn columns(&self) -> Result<Vec<String>, Error> {
+        let mut pieces = self.pieces(Counter::default())?;
+        let columns = pieces.columns(&self.schema).map_err(|error| self.unreadable(error))?;
+        self.begun.set((!self.is_file()).then_some(pieces));
+        match columns {
+            Err(HeaderError::Empty) => Ok(Vec::new()),
+            columns => columns.map_err(|source| Error::Header { input: self.name.clone(), source }),
+        }
+    }
+
+    /// Those of `fields` that some record of a file has a value for. It reads until it has seen them all.
+    pub fn find_fields(&mut self, fields: &[String]) -> Result<Vec<String>, Error> {
+        self.schema.want(fields, None);
+        let mut is_seen = vec![false; fields.len()];
+        for batch in Decoding::open(self, 0, Counter::default())?.batches(1) {
+            let batch = batch?;
+            for row in &batch.rows {
+                is_seen
+                    .iter_mut()
+                    .zip(batch.values(row))
+                    .for_each(|(is_seen, value)| *is_seen |= !value.is_null());
+            }
+            if !is_seen.contains(&false) {
+                break;
+            }
+        }
+        Ok(fields
+            .iter()
+            .zip(is_seen)
+            .filter(|(_, is_seen)| *is_seen)
+            .map(|(field, _)| field.clone())
+            .collect())
+    }
+
+    pub(crate) fn pieces(&self, counter: Counter) -> Result<Pieces, Error> {
+        let open =
+            || Ok(Pieces::new(self.open(counter).map_err(|error| self.unreadable(error))?, self.is_file()));
+        self.begun.take().map_or_else(open, Ok)
+    }
+
     /// The input as UTF-8, unpacked if it is gzipped.
-    pub(crate) fn open(&self, counter: Counter) -> io::Result<Box<dyn Read + Send>> {
+    fn open(&self, counter: Counter) -> io::Result<Box<dyn Read + Send>> {
         let raw: Box<dyn Read + Send> = match &self.path {
             Some(path) => Box::new(File::open(path)?),
             None => Box::new(io::stdin()),

@@ -78,14 +78,14 @@ impl Reader {
         let batches = if order == Order::Arrival || self.is_sorted()? {
             self.begin(Phase::Reading);
             let threads = (self.threads / self.inputs.len()).max(1);
-            let streams = (0..self.inputs.len()).map(|index| Ok(self.decoding(index)?.batches(threads)));
+            let streams = (0..self.inputs.len()).map(|index| self.batches(index, threads));
             let merge = if order == Order::Arrival { Merge::of_arrivals } else { Merge::of_sorted };
             merge(streams.collect::<Result<_, Error>>()?)
         } else {
             self.begin(Phase::Sorting);
             let mut sorter = Sorter::new(SORT_BUFFER_BYTES);
             for index in 0..self.inputs.len() {
-                for batch in self.decoding(index)?.batches(self.threads) {
+                for batch in self.batches(index, self.threads)? {
                     let mut batch = batch?;
                     let rejected = std::mem::take(&mut batch.rejected);
                     if !rejected.is_empty() && !emit(Batch::of_rejected(rejected)) {
@@ -126,6 +126,19 @@ impl Reader {
 
     fn begin(&self, phase: Phase) {
         self.progress.begin(phase, self.inputs.iter().map(|input| input.len).sum());
+    }
+
+    fn batches(&self, index: usize, threads: usize) -> Result<Batches, Error> {
+        let (batches, mut latest) = (self.decoding(index)?.batches(threads), None);
+        if !self.inputs[index].schema.inlines_rejected {
+            return Ok(batches);
+        }
+        Ok(Box::new(batches.map(move |batch| {
+            batch.map(|mut batch| {
+                batch.inline_rejected(index as u16, &mut latest);
+                batch
+            })
+        })))
     }
 
     fn decoding(&self, index: usize) -> Result<Decoding, Error> {

@@ -42,23 +42,42 @@ impl Pieces {
         }
     }
 
+    /// The names of the columns, as far as the start of the input shows them. It consumes nothing.
+    pub fn columns(&mut self, schema: &Schema) -> io::Result<Result<Vec<String>, HeaderError>> {
+        let layout = match self.detect(schema)? {
+            Ok((layout, _)) => layout,
+            Err(error) => return Ok(Err(error)),
+        };
+        loop {
+            let whole =
+                if self.at_end { self.buffer.text.len() } else { layout.complete_len(&self.buffer.text) };
+            let columns = layout.columns(&self.buffer.text[..whole]);
+            if !columns.is_empty() || self.is_head_complete() {
+                return Ok(Ok(columns));
+            }
+            self.fill()?;
+        }
+    }
+
     /// Reads past the header.
     pub fn layout(&mut self, schema: &Schema) -> io::Result<Result<Layout, HeaderError>> {
+        Ok(self.detect(schema)?.map(|(layout, start)| {
+            self.take(start);
+            layout
+        }))
+    }
+
+    fn detect(&mut self, schema: &Schema) -> io::Result<Result<(Layout, usize), HeaderError>> {
         loop {
-            self.fill()?;
-            match Layout::detect(
-                schema,
-                &self.buffer.text,
-                self.at_end || self.buffer.text.len() >= MAX_LINE_BYTES,
-            ) {
-                Ok(None) => {}
-                Ok(Some((layout, start))) => {
-                    self.take(start);
-                    return Ok(Ok(layout));
-                }
-                Err(error) => return Ok(Err(error)),
+            match Layout::detect(schema, &self.buffer.text, self.is_head_complete()).transpose() {
+                Some(found) => return Ok(found),
+                None => self.fill()?,
             }
         }
+    }
+
+    fn is_head_complete(&self) -> bool {
+        self.at_end || self.buffer.text.len() >= MAX_LINE_BYTES
     }
 
     pub fn next(&mut self, layout: &Layout) -> io::Result<Option<Piece>> {

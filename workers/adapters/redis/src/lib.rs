@@ -1,6 +1,7 @@
 //! Redis, as the state store and as the live view. No other crate knows which client is used.
 
 mod live;
+mod notices;
 mod store;
 
 use std::{io, time::Duration};

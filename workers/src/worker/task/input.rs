@@ -1,9 +1,7 @@
 //! Takes records from the source's topic and from the exchange.
 
-use std::time::Instant;
-
 use anyhow::Result;
-use ebbway_engine::Feed;
+use ebbway_engine::{Feed, Stamps};
 use ebbway_kafka::Chunk;
 use ebbway_records::{Batch, Message, Timestamp};
 use tracing::{info, warn};
@@ -17,7 +15,7 @@ use crate::{
 impl Task<'_> {
     pub(super) async fn on_records(&mut self, chunk: Chunk) -> Result<()> {
         let (partition, partitions) = (self.shift.place.partition, self.source.partitions);
-        let mut end = chunk.next_offset;
+        let (is_keyed, mut end) = (self.source.spec.key.is_some(), chunk.next_offset);
         while self.position.offset < chunk.next_offset {
             self.replay_due().await?;
             if let (Some(Cursor::Source(stop)), None) = (self.journal.next_stop(), &self.position.exchange) {
@@ -32,9 +30,13 @@ impl Task<'_> {
             });
             let mut batch = self.decoder.decode(messages, &self.source.input_names);
             if let Some(state) = &mut self.position.exchange {
-                self.forwarder.forward(state, &batch, records, self.source, &mut self.publisher).await?;
-            } else if let Some(stray) =
-                batch.rows.iter().find(|row| row.hash.partition(partitions) != partition)
+                self.forwarder
+                    .forward(state, &batch, records, self.source, &mut self.stint.publisher)
+                    .await?;
+            } else if let Some(stray) = batch
+                .rows
+                .iter()
+                .find(|row| is_keyed && row.fault.is_none() && row.hash.partition(partitions) != partition)
             {
                 // The sooner the better, but an earlier owner may have processed what is before the stray.
                 if self.is_live() || stray.line as i64 == self.position.offset {
@@ -45,13 +47,18 @@ impl Task<'_> {
                 }
                 continue;
             } else {
-                self.process(&batch).await?;
+                self.process(
+                    &batch,
+                    records.last().and_then(|last| last.timestamp_ms).map(Timestamp::from_millis),
+                )
+                .await?;
             }
-            self.reject_undecodable(&mut batch).await?;
-            (self.position.offset, self.is_saved) = (std::mem::replace(&mut end, chunk.next_offset), false);
+            self.stint.reject(std::mem::take(&mut batch.rejected)).await?;
+            (self.position.offset, self.stint.is_saved) =
+                (std::mem::replace(&mut end, chunk.next_offset), false);
         }
-        self.source_read_at = Instant::now();
-        self.recorder.record_delay(chunk.fetched_at.elapsed());
+        self.note_reading();
+        self.stint.recorder.record_delay(chunk.fetched_at.elapsed());
         Ok(())
     }
 
@@ -71,18 +78,18 @@ impl Task<'_> {
             let mut released = Vec::new();
             while let Some(record) = records.next_if(|record| record.offset < end) {
                 if !state.receive(record, &mut released)? {
-                    self.recorder.count_ignored_parcel();
+                    self.stint.recorder.count_ignored_parcel();
                 }
             }
-            (state.offset, self.is_saved) = (end, false);
+            (state.offset, self.stint.is_saved) = (end, false);
             let messages = released.iter().map(|item| Message {
-                bytes: &item.bytes,
-                origin: (item.origin.0, item.origin.1 as u64),
+                bytes: &item.load.bytes,
+                origin: (item.load.origin.0, item.load.origin.1 as u64),
                 arrived: item.arrived,
             });
             let mut batch = self.decoder.decode(messages, &self.source.input_names);
-            self.process(&batch).await?;
-            self.reject_undecodable(&mut batch).await?;
+            self.process(&batch, released.last().map(|last| last.arrived)).await?;
+            self.stint.reject(std::mem::take(&mut batch.rejected)).await?;
         }
     }
 
@@ -100,42 +107,32 @@ impl Task<'_> {
         }
         if self.position.exchange.is_none() {
             Command::Rekey { source: self.source.spec.name.clone() }
-                .send(&mut self.publisher, &self.worker.control.log)
+                .send(&mut self.stint.publisher, &self.worker.control.log)
                 .await?;
-            self.publisher.flush().await?;
+            self.stint.publisher.flush().await?;
             self.act(Action::Rekey).await?;
         }
         Ok(())
     }
 
-    async fn process(&mut self, batch: &Batch) -> Result<()> {
-        let (mut clock, mut vouched) = (Vec::with_capacity(batch.rows.len()), Vec::new());
-        for (index, row) in (0..).zip(&batch.rows) {
-            clock.push(self.position.clock.observe(row.hash, row.clock_claim));
-            vouched.extend(self.position.clock.is_vouched_for(row).then_some(index));
-        }
-        let (rows, mut first) = (Vec::from_iter(0..clock.len() as u32), 0);
-        for stretch in clock.chunk_by(|earlier, later| earlier <= later).collect::<Vec<_>>() {
-            let rows = &rows[first..first + stretch.len()];
-            let feed = Feed {
-                batch,
-                inputs: &self.source.input_names,
-                first: first as u32,
-                clock: stretch,
-                rows,
-                vouched: &vouched,
-            };
-            self.partition.process(&feed, &mut self.output).await?;
-            (first, self.clock_set_at) = (first + stretch.len(), Instant::now());
-        }
-        self.emit().await
-    }
-
-    async fn reject_undecodable(&mut self, batch: &mut Batch) -> Result<()> {
-        for rejection in std::mem::take(&mut batch.rejected) {
-            self.recorder.count_rejection(rejection.fault);
-            self.worker.routes.send_rejection(rejection, &mut self.publisher).await?;
+    /// `received` is when its last record reached its broker.
+    async fn process(&mut self, batch: &Batch, received: Option<Timestamp>) -> Result<()> {
+        if !batch.rows.is_empty() {
+            let stamps = Stamps::of(&batch.rows, &mut self.position.clock, false, |_, _| {});
+            self.feed(batch, &stamps).await?;
+            self.note_records(&batch.rows, received);
         }
         Ok(())
+    }
+
+    pub(super) async fn feed(&mut self, batch: &Batch, stamps: &Stamps) -> Result<()> {
+        let rows = Vec::from_iter(0..batch.rows.len() as u32);
+        let feed =
+            Feed { batch, stamps, inputs: &self.source.input_names, rows: &rows, first: 0, first_rank: None };
+        while self.stint.partition.process(&feed, &mut self.stint.output).await? {
+            self.stint.emit().await?;
+        }
+        self.time.clock_set_at = std::time::Instant::now();
+        self.stint.emit().await
     }
 }

@@ -2,36 +2,37 @@
 //!
 //! It loads no vehicle, so it takes no longer with more state.
 
-use std::{ops::Range, sync::Arc, time::Instant};
+use std::{sync::Arc, time::Instant};
 
 use anyhow::{Context, Result, ensure};
 use ebbway_crds::Manifest;
-use ebbway_engine::{Output, Partition, Pipeline, StreamClock};
+use ebbway_engine::{Partition, Pipeline, StreamClock};
 use ebbway_kafka::Place;
 use ebbway_records::MessageDecoder;
 use ebbway_sdo::versioned;
 use tracing::{info, warn};
 
-use super::{FORMAT_VERSION, Position, Task};
+use super::{FORMAT_VERSION, Position, Task, time::Timekeeper};
 use crate::{
-    policy,
     service::failure::Refusal,
     worker::{
         Worker,
+        board::Peers,
         journal::{Bookmark, Cursor, Journal},
         rekey::Forwarder,
         source::Source,
+        stint::{self, START_AFRESH, Stint, require_held},
         supervisor::Shift,
     },
 };
-
-const START_AFRESH: &str = "set another `connections.prefix` to start afresh";
 
 pub struct Taken {
     partition: Partition,
     position: Position,
     journal: Journal,
     horizon: Option<Cursor>,
+    /// The end of the source's partition.
+    end: i64,
     claimed_at: Instant,
 }
 
@@ -42,7 +43,9 @@ fn source_of<'a>(worker: &'a Worker, place: &Place) -> Result<&'a Source> {
 pub async fn pipeline(worker: &Worker, source: &Source, control_version: u64) -> Result<Arc<Pipeline>> {
     let Manifest { topology, policy, .. } = &worker.deployment.file.manifest;
     let catalogue = worker.control.catalogue(&worker.deployment, control_version).await?;
-    Ok(Arc::new(ebbway_fleet::pipeline(topology, policy, &source.spec, &catalogue)))
+    let mut pipeline = worker.plan.pipeline(source.segment, topology, policy);
+    ebbway_fleet::add_stages(&mut pipeline, topology, policy, &source.spec, &catalogue);
+    Ok(Arc::new(pipeline))
 }
 
 pub async fn claim(worker: &Worker, shift: &Shift) -> Result<Taken> {
@@ -51,21 +54,11 @@ pub async fn claim(worker: &Worker, shift: &Shift) -> Result<Taken> {
     source.require_partitions(source.partitions.max(place.partition + 1))?;
     let sibling = |topic: &str| Place { topic: topic.into(), partition: place.partition };
 
-    let shard = format!("{}:{}:{}", deployment.prefix, source.spec.name, place.partition);
-    let owned = shift.readiness.owned().max(1);
-    let limits = policy::limits(&deployment.file.manifest.policy, owned - 1, owned);
     let version = worker.control.status().borrow().version;
     let latest = pipeline(worker, source, version).await?;
-    let (mut partition, stored) =
-        Partition::open(Arc::new(worker.redis.clone()), &shard, source.partitions, latest, limits).await?;
+    let (mut partition, stored) = stint::open(worker, shift, source.segment, latest).await?;
     let stored: Option<Position> =
         stored.map(|bytes| versioned::decode(FORMAT_VERSION, &bytes)).transpose()?;
-    if stored.is_none() && worker.fetcher.committed(place).await?.is_some() {
-        return Err(Refusal(format!(
-            "Redis has lost this partition's state; restore Redis, or {START_AFRESH}"
-        ))
-        .into());
-    }
 
     let bookmark = stored.as_ref().map_or(Bookmark::default(), |position| position.journal);
     let journal = Journal::claim(cluster, &worker.fetcher, sibling(&source.journal_topic), bookmark).await?;
@@ -90,7 +83,7 @@ pub async fn claim(worker: &Worker, shift: &Shift) -> Result<Taken> {
     let is_settled = std::mem::take(&mut position.is_final) && !journal.had_later_owners;
     let is_rekeyed = position.exchange.is_some() || journal.will_rekey();
     // Skipping would give new records the numbers of those that were forwarded after the checkpoint.
-    let can_skip = is_settled || !is_rekeyed;
+    let can_skip = is_settled || !is_rekeyed && worker.plan.segments[source.segment].1.targets.is_empty();
     if worker.skips_expired && can_skip && position.offset < held.start {
         warn!("skipping the expired offsets {} to {}", position.offset, held.start - 1);
         position.offset = held.start;
@@ -115,52 +108,32 @@ pub async fn claim(worker: &Worker, shift: &Shift) -> Result<Taken> {
     }
     partition.replace_pipeline(pipeline(worker, source, position.control_version).await?)?;
     info!("taken over at offset {} in {} ms", position.offset, claimed_at.elapsed().as_millis());
-    Ok(Taken { partition, position, journal, horizon: (!is_settled).then_some(horizon), claimed_at })
-}
-
-fn require_held(offset: i64, held: &Range<i64>, place: &Place, remedy: &str) -> Result<(), Refusal> {
-    if offset < held.start {
-        Err(Refusal(format!(
-            "offsets {offset} to {} of {place} expired before they were read; {remedy}",
-            held.start - 1
-        )))
-    } else if offset > held.end {
-        Err(Refusal(format!(
-            "{place} ends at offset {}, before the checkpoint's {offset}, as if made anew; {START_AFRESH}",
-            held.end
-        )))
-    } else {
-        Ok(())
-    }
+    Ok(Taken {
+        partition,
+        position,
+        journal,
+        horizon: (!is_settled).then_some(horizon),
+        end: held.end,
+        claimed_at,
+    })
 }
 
 impl Taken {
     pub fn into_task<'a>(self, worker: &'a Worker, shift: &'a Shift) -> Result<Task<'a>> {
-        let (source, now) = (source_of(worker, &shift.place)?, Instant::now());
+        let source = source_of(worker, &shift.place)?;
+        let peers = Peers::new(worker, source, shift.place.partition);
         Ok(Task {
             worker,
             source,
             shift,
-            partition: self.partition,
+            stint: Stint::new(worker, shift, source.segment, self.partition, self.claimed_at),
+            time: Timekeeper::new(peers, self.end, self.position.clock.now()),
             position: self.position,
             journal: self.journal,
             horizon: self.horizon,
             decoder: MessageDecoder::new(source.schema.clone())
                 .map_err(|error| Refusal(error.to_string()))?,
-            publisher: worker.deployment.cluster.publisher(),
             forwarder: Forwarder::new(),
-            recorder: worker.metrics.recorder(
-                &source.spec.name,
-                shift.place.partition,
-                self.claimed_at.elapsed(),
-            ),
-            output: Output::default(),
-            is_saved: false,
-            saved_at: now,
-            verified_at: self.claimed_at,
-            clock_set_at: now,
-            source_read_at: now,
-            lag_measured_at: None,
         })
     }
 }

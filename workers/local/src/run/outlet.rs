@@ -9,6 +9,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
+use compact_str::CompactString;
 use ebbway_records::{Fault, Rejection};
 
 use super::progress::Bar;
@@ -16,6 +17,8 @@ use super::progress::Bar;
 #[derive(Default)]
 pub struct Totals {
     pub events: BTreeMap<&'static str, u64>,
+    /// By stage, the rows that came too late for it.
+    pub late: BTreeMap<CompactString, u64>,
     /// The count for each kind of fault, and its first case.
     pub faults: BTreeMap<Fault, (u64, Rejection)>,
     pub rejected_path: Option<PathBuf>,
@@ -57,6 +60,10 @@ impl Outlet {
         let mut write = || self.events.write_all(&lines);
         if self.events_share_the_screen && !lines.is_empty() { self.bar.aside(write) } else { write() }
             .context("cannot write events")
+    }
+
+    pub fn count_late(&mut self, stages: Vec<CompactString>) {
+        stages.into_iter().for_each(|stage| *self.totals.late.entry(stage).or_default() += 1);
     }
 
     pub fn reject(&mut self, rejection: &Rejection) -> Result<()> {

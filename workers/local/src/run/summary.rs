@@ -91,6 +91,7 @@ impl Summary {
                 "expirySeconds": self.expiry_s,
             },
             "events": self.totals.events,
+            "late": self.totals.late,
         })
     }
 }
@@ -122,6 +123,9 @@ impl fmt::Display for Summary {
         )?;
         if let Some(rate) = sdo.hit_rate() {
             write!(out, "; {:.2}% hits, expiry {} s", rate * 100.0, self.expiry_s)?;
+        }
+        for (stage, &rows) in &self.totals.late {
+            write!(out, "\nlate      {} for `{stage}`", count(rows, "row"))?;
         }
         if records.held > 0 {
             write!(

@@ -5,7 +5,7 @@ use ebbway_engine::StreamClock;
 use ebbway_sdo::versioned;
 use serde::{Deserialize, Serialize};
 
-const FORMAT_VERSION: u8 = 1;
+const FORMAT_VERSION: u8 = 2;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Position {
@@ -16,6 +16,8 @@ pub struct Position {
     pub is_finished: bool,
     pub clock_at_start: StreamClock,
     pub clock: StreamClock,
+    /// The rows of all earlier inputs, so that ties between two runs keep their order.
+    pub rows_before: u64,
 }
 
 impl Position {
@@ -24,7 +26,11 @@ impl Position {
     }
 
     pub fn decode(bytes: &[u8]) -> Result<Self> {
-        Ok(versioned::decode(FORMAT_VERSION, bytes)?)
+        Ok(match bytes {
+            // Format 1 ended before `rows_before`.
+            [1, rest @ ..] => versioned::decode(1, &[&[1], rest, &[0]].concat())?,
+            _ => versioned::decode(FORMAT_VERSION, bytes)?,
+        })
     }
 }
 
@@ -51,11 +57,23 @@ impl Start {
                 .cloned()
                 .unwrap_or_default(),
         };
+        let after = |position: &Position| position.rows_before + position.rows;
+        let rows_before = interrupted.map_or_else(
+            || stored.iter().flatten().map(after).max().unwrap_or(0),
+            |position| position.rows_before,
+        );
         let done = |position: &Option<Position>| {
             interrupted.and(position.as_ref()).filter(is_of_this_input).map_or(0, |position| position.rows)
         };
         Self {
-            position: Position { input, rows: 0, is_finished: false, clock_at_start: clock.clone(), clock },
+            position: Position {
+                input,
+                rows: 0,
+                is_finished: false,
+                clock_at_start: clock.clone(),
+                clock,
+                rows_before,
+            },
             rows_done: stored.iter().map(done).collect(),
         }
     }

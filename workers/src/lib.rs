@@ -1,0 +1,50 @@
+//! The `ebbway` command. To add stages of your own, build a binary that calls [`main`] with them;
+//! `examples/spike.rs` is one.
+
+mod check;
+mod edit;
+mod fences;
+mod run;
+mod service;
+mod simulate;
+mod worker;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+pub use ebbway_engine::{Record, RowContext, RowStage};
+pub use ebbway_records::{Timestamp, Value};
+pub use ebbway_tables::{CustomStage, Customs};
+
+/// A stream processor for vehicle fleets and industrial sensors.
+#[derive(Parser)]
+#[command(version)]
+enum Command {
+    /// Runs a topology on files or standard input, and writes its events to standard output
+    Run(run::Arguments),
+    /// Runs a topology as a service on Kafka and Redis, sharing its partitions with other workers
+    Worker(worker::Arguments),
+    /// Changes the fences of a topology that workers run
+    #[command(subcommand)]
+    Fence(edit::FenceCommand),
+    /// Removes vehicles from a topology that workers run
+    #[command(subcommand)]
+    Vehicle(edit::VehicleCommand),
+    /// Looks for mistakes in a topology and its fences
+    Check(check::Arguments),
+    /// Writes the fixes of a made-up fleet, the same for the same seed
+    Simulate(simulate::Arguments),
+}
+
+/// Runs the command line of this process.
+pub fn main(customs: &Customs) -> ExitCode {
+    let done = |()| ExitCode::SUCCESS;
+    ebbway_local::exit_code(match Command::parse() {
+        Command::Run(arguments) => run::run(&arguments, customs),
+        Command::Worker(arguments) => worker::work(&arguments, customs).map(done),
+        Command::Fence(command) => edit::fence(&command, customs).map(done),
+        Command::Vehicle(command) => edit::vehicle(&command, customs).map(done),
+        Command::Check(arguments) => check::check(&arguments, customs).map(done),
+        Command::Simulate(arguments) => simulate::simulate(&arguments, customs).map(done),
+    })
+}
