@@ -268,12 +268,12 @@ spec:
                   description: A destination for results. It has exactly one of `kafka`, `webhook` and `liveView`.
                   properties:
                     inputs:
-                      description: The stages whose results it takes; all by default.
+                      description: The stages whose results it takes; all by default. `STAGE.late` is the rows that came too late for a stage.
                       items:
                         type: string
                       type: array
                     kafka:
-                      description: Writes each event to a topic as JSON, keyed by its vehicle.
+                      description: Writes each event to a topic as JSON, under its key.
                       nullable: true
                       properties:
                         topic:
@@ -284,7 +284,7 @@ spec:
                       type: object
                     liveView:
                       additionalProperties: false
-                      description: Keeps each vehicle's latest fix and state in Redis.
+                      description: Keeps each key's latest state, and each query's latest results, in Redis.
                       nullable: true
                       type: object
                     name:
@@ -356,7 +356,7 @@ spec:
                   description: A stream of records, and how to read them.
                   properties:
                     columns:
-                      description: The names of all columns, for a CSV with no header.
+                      description: The names of all columns, for a CSV with no header. For JSON, the fields that queries may name.
                       items:
                         type: string
                       nullable: true
@@ -441,6 +441,11 @@ spec:
                       - lat
                       - lon
                       type: object
+                    textColumns:
+                      description: Columns that queries read as text though they look like numbers, such as codes with leading zeros.
+                      items:
+                        type: string
+                      type: array
                     time:
                       description: When each record was taken.
                       nullable: true
@@ -484,8 +489,8 @@ spec:
                     rule: '!has(self.position) || has(self.key)'
                   - message: csv and jsonl need a time
                     rule: has(self.time) || !(self.format in ['csv', 'jsonl'])
-                  - message: only csv has columns
-                    rule: '!has(self.columns) || self.format == ''csv'''
+                  - message: only csv and jsonl have columns
+                    rule: '!has(self.columns) || self.format in [''csv'', ''jsonl'']'
                 maxItems: 64
                 minItems: 1
                 type: array
@@ -495,8 +500,22 @@ spec:
               stages:
                 description: What is computed from them.
                 items:
-                  description: One computation. It has exactly one of `geofence`, `overspeed`, `trips`, `fatigue` and `query`.
+                  description: One computation. It has exactly one of `geofence`, `overspeed`, `trips`, `fatigue`, `query`, `threshold` and `custom`.
                   properties:
+                    custom:
+                      description: Runs a stage of your own, in a binary that was built with it.
+                      nullable: true
+                      properties:
+                        kind:
+                          description: The name under which the binary offers the stage.
+                          type: string
+                        settings:
+                          description: Whatever settings the stage takes.
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                      required:
+                      - kind
+                      type: object
                     fatigue:
                       description: Reports long driving with no rest.
                       nullable: true
@@ -545,7 +564,7 @@ spec:
                           type: number
                       type: object
                     input:
-                      description: The source that it reads. A query names its inputs in its SQL.
+                      description: The source that it reads; for `threshold` and `custom`, a source or another stage. A query names its inputs in its SQL.
                       nullable: true
                       type: string
                     name:
@@ -584,7 +603,7 @@ spec:
                       nullable: true
                       properties:
                         repeat:
-                          description: Ends the query after this many evaluations.
+                          description: Ends the query after this many evaluations; with `perKey`, of each key.
                           format: uint32
                           minimum: 1.0
                           nullable: true
@@ -610,6 +629,7 @@ spec:
                             rows:
                               description: The length of a row window.
                               format: uint32
+                              maximum: 1000000.0
                               minimum: 1.0
                               nullable: true
                               type: integer
@@ -625,12 +645,81 @@ spec:
                               nullable: true
                               pattern: ^([0-9]+(\.[0-9]+)?(us|ms|s|m|h|d))+$
                               type: string
+                            wait:
+                              description: How long a time window stays open past its end, for rows that come out of order. For a source, 5s by default.
+                              maxLength: 32
+                              nullable: true
+                              pattern: ^([0-9]+(\.[0-9]+)?(us|ms|s|m|h|d))+$
+                              type: string
                           type: object
                           x-kubernetes-validations:
                           - message: set either size or rows
                             rule: has(self.size) != has(self.rows)
+                          - message: everyRows and perKey go with rows
+                            rule: has(self.rows) || !(has(self.everyRows) || has(self.perKey))
+                          - message: set everyRows or slide, not both
+                            rule: '!(has(self.everyRows) && has(self.slide))'
+                          - message: wait goes with size
+                            rule: has(self.size) || !has(self.wait)
                       required:
                       - sql
+                      type: object
+                    threshold:
+                      description: Reports readings that leave their bands, and keys that fall silent.
+                      nullable: true
+                      properties:
+                        bands:
+                          description: The ranges that readings should stay in.
+                          items:
+                            properties:
+                              field:
+                                description: The field with the reading.
+                                type: string
+                              hysteresis:
+                                default: 0.0
+                                description: How far back inside the band a reading must be to end the alarm.
+                                format: double
+                                minimum: 0.0
+                                type: number
+                              kind:
+                                description: Takes only the rows that have this in `kindField`.
+                                nullable: true
+                                type: string
+                              max:
+                                description: A reading above this starts an alarm.
+                                format: double
+                                nullable: true
+                                type: number
+                              min:
+                                description: A reading below this starts an alarm.
+                                format: double
+                                nullable: true
+                                type: number
+                              minDuration:
+                                default: 0s
+                                description: How long readings must stay outside the band for the alarm to count.
+                                maxLength: 32
+                                pattern: ^([0-9]+(\.[0-9]+)?(us|ms|s|m|h|d))+$
+                                type: string
+                              name:
+                                description: The name that its events carry; its `kind` by default, or else its `field`.
+                                nullable: true
+                                type: string
+                            required:
+                            - field
+                            type: object
+                          maxItems: 1024
+                          type: array
+                        kindField:
+                          description: The field that says which kind of reading a row is, for bands that have a `kind`.
+                          nullable: true
+                          type: string
+                        silence:
+                          description: Raises an alarm when a key has sent nothing for longer than this.
+                          maxLength: 32
+                          nullable: true
+                          pattern: ^([0-9]+(\.[0-9]+)?(us|ms|s|m|h|d))+$
+                          type: string
                       type: object
                     trips:
                       additionalProperties: false
@@ -641,8 +730,8 @@ spec:
                   - name
                   type: object
                   x-kubernetes-validations:
-                  - message: set exactly one of geofence, overspeed, trips, fatigue and query
-                    rule: '[has(self.geofence), has(self.overspeed), has(self.trips), has(self.fatigue), has(self.query)].exists_one(set, set)'
+                  - message: set exactly one of geofence, overspeed, trips, fatigue, query, threshold and custom
+                    rule: '[has(self.geofence), has(self.overspeed), has(self.trips), has(self.fatigue), has(self.query), has(self.threshold), has(self.custom)].exists_one(set, set)'
                   - message: a query names its inputs in its SQL; any other stage needs an input
                     rule: has(self.input) != has(self.query)
                 maxItems: 256

@@ -20,6 +20,9 @@ pub struct Source {
     /// The names of all columns, for a CSV with no header. For JSON, the fields that queries may name.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub columns: Option<Vec<String>>,
+    /// Columns that queries read as text though they look like numbers, such as codes with leading zeros.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub text_columns: Vec<String>,
     /// The encoding of files that have no byte-order mark, such as `gbk` or `windows-1252`. UTF-8 by default.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub encoding: Option<String>,

@@ -1,7 +1,7 @@
 use std::{
     fs::{self, File},
     path::Path,
-    process::Command,
+    process::{Command, Stdio},
     time::Instant,
 };
 
@@ -22,8 +22,17 @@ impl Usage {
     ///
     /// A child's peak memory is never under that of its parent, so keep this process small.
     pub fn of(command: &mut Command, output: &Path) -> Result<Self> {
-        let (log, started) = (output.with_extension("log"), Instant::now());
-        let ended = command.stdout(File::create(output)?).stderr(File::create(&log)?).spawn()?.wait4()?;
+        Self::measure(command.stdout(File::create(output)?), &output.with_extension("log"))
+    }
+
+    /// The same, for a command whose output is too large to keep.
+    pub fn quiet(command: &mut Command, log: &Path) -> Result<Self> {
+        Self::measure(command.stdout(Stdio::null()), log)
+    }
+
+    fn measure(command: &mut Command, log: &Path) -> Result<Self> {
+        let started = Instant::now();
+        let ended = command.stderr(File::create(log)?).spawn()?.wait4()?;
         ensure!(ended.status.success(), "{command:?} failed:\n{}", fs::read_to_string(log)?);
         Ok(Self {
             cpu_s: (ended.rusage.utime + ended.rusage.stime).as_secs_f64(),

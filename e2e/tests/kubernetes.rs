@@ -94,6 +94,11 @@ fn api_server_takes_the_examples_and_refuses_what_check_refuses() -> Result<()> 
         ("name: speeding", "name: calls", "uplicate"),
         ("      key: id\n", "", "needs a key"),
         ("overspeed: {limit: 110}", "overspeed: {limit: 110}, trips: {}", "exactly one"),
+        (
+            "input: cars, overspeed: {limit: 110}",
+            "query: {sql: SELECT 1, window: {size: 1s, perKey: true}}",
+            "go with rows",
+        ),
         ("maxExpiry: 1h", "targetDelay: 30ms", "not both"),
     ] {
         let error = server.apply(&depot.replace(right, wrong)).expect_err(wrong).to_string();

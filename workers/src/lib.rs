@@ -32,7 +32,7 @@ enum Command {
     Vehicle(edit::VehicleCommand),
     /// Looks for mistakes in a topology and its fences
     Check(check::Arguments),
-    /// Writes the fixes of a made-up fleet, the same for the same seed
+    /// Writes the fixes of a made-up fleet or the readings of made-up machines, the same for the same seed
     Simulate(simulate::Arguments),
 }
 

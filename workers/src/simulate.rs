@@ -11,7 +11,7 @@ use ebbway_crds::Interval;
 use ebbway_geo::Point;
 use ebbway_kafka::Outgoing;
 use ebbway_records::Timestamp;
-use ebbway_simulator::{Fleet, Region, Report};
+use ebbway_simulator::{Fleet, Plant, Reading, Region, Report};
 use ebbway_tables::Customs;
 use tracing_subscriber::prelude::*;
 
@@ -22,6 +22,12 @@ pub struct Arguments {
     /// The number of vehicles
     #[arg(long, default_value_t = 1000, value_parser = value_parser!(u32).range(1..=100_000_000))]
     vehicles: u32,
+    /// Writes the readings of so many machines, in place of the fixes of vehicles
+    #[arg(long, conflicts_with_all = ["vehicles", "fences"], value_parser = value_parser!(u32).range(1..=100_000_000))]
+    machines: Option<u32>,
+    /// The readings in each simulated second, of all machines together [default: 3 for each]
+    #[arg(long, requires = "machines", value_parser = value_parser!(u32).range(1..))]
+    readings: Option<u32>,
     /// The same seed gives the same fixes and fences
     #[arg(long, default_value_t = 1)]
     seed: u64,
@@ -34,7 +40,7 @@ pub struct Arguments {
     /// Stops after this many fixes
     #[arg(long)]
     rows: Option<usize>,
-    /// The fields are id, time, lon, lat and speed
+    /// The fields are id, time, lon, lat and speed; for machines id, time, kind and value
     #[arg(long, default_value = "csv")]
     format: Format,
     /// Writes the fixes here, not to standard output
@@ -74,22 +80,38 @@ pub fn simulate(arguments: &Arguments, customs: &Customs) -> Result<()> {
         write_to(Some(path), |out| write_fences(arguments, region, out))?;
     }
     let start = Timestamp::from_secs(arguments.start.as_second());
+    match arguments.machines {
+        Some(machines) => deliver(
+            Plant::new(arguments.seed, machines, arguments.readings, start),
+            start,
+            arguments,
+            customs,
+        ),
+        None => deliver(Fleet::new(region, arguments.vehicles, start), start, arguments, customs),
+    }
+}
+
+fn deliver(
+    records: impl Iterator<Item = impl Record>,
+    start: Timestamp,
+    arguments: &Arguments,
+    customs: &Customs,
+) -> Result<()> {
     let duration = arguments.duration.or(arguments.rows.is_none().then_some(Interval::from_secs(3600)));
     let end = duration.map_or(Timestamp::MAX, |duration| start + duration.0);
-    let reports = Fleet::new(region, arguments.vehicles, start).take_while(|report| report.time < end);
-    let reports = reports.take(arguments.rows.unwrap_or(usize::MAX));
+    let records = records.take_while(|record| record.time() < end).take(arguments.rows.unwrap_or(usize::MAX));
     match &arguments.topology {
         Some(path) => service::run(publish(
-            reports,
+            records,
             &Deployment::load(path, &arguments.secrets, customs)?,
             arguments.rate,
         )),
-        None => write_to(arguments.output.as_deref(), |out| write_fixes(reports, arguments.format, out)),
+        None => write_to(arguments.output.as_deref(), |out| write_records(records, arguments.format, out)),
     }
 }
 
 async fn publish(
-    reports: impl Iterator<Item = Report>,
+    records: impl Iterator<Item = impl Record>,
     deployment: &Deployment,
     rate: Option<u32>,
 ) -> Result<()> {
@@ -106,21 +128,14 @@ async fn publish(
         Encoder::new(if source.format == ebbway_crds::Format::Csv { Format::Csv } else { Format::Jsonl });
     let (mut publisher, mut bytes, started) =
         (deployment.cluster.publisher(), Vec::new(), tokio::time::Instant::now());
-    for (report, number) in reports.zip(0u64..) {
+    for (record, number) in records.zip(0u64..) {
         if let Some(rate) = rate {
             tokio::time::sleep_until(started + Duration::from_secs_f64(number as f64 / f64::from(rate)))
                 .await;
         }
         bytes.clear();
-        encoder.write(&report, &mut bytes)?;
-        publisher
-            .send(Outgoing {
-                topic,
-                partition: None,
-                key: Some(&format!("car-{}", report.vehicle)),
-                bytes: &bytes,
-            })
-            .await?;
+        record.write(&mut encoder, &mut bytes)?;
+        publisher.send(Outgoing { topic, partition: None, key: Some(&record.key()), bytes: &bytes }).await?;
     }
     publisher.flush().await?;
     Ok(())
@@ -136,13 +151,55 @@ impl Encoder {
     fn new(format: Format) -> Self {
         Self { format, time: (Timestamp::MIN, String::new()) }
     }
+}
 
-    fn write(&mut self, report: &Report, out: &mut impl Write) -> io::Result<()> {
-        if report.time != self.time.0 {
-            self.time = (report.time, report.time.to_string());
+trait Record {
+    const HEADER: &str;
+    fn key(&self) -> String;
+    fn time(&self) -> Timestamp;
+    fn write(&self, encoder: &mut Encoder, out: &mut impl Write) -> io::Result<()>;
+}
+
+impl Record for Reading {
+    const HEADER: &str = "id,time,kind,value";
+
+    fn key(&self) -> String {
+        format!("machine-{}", self.machine)
+    }
+
+    fn time(&self) -> Timestamp {
+        self.time
+    }
+
+    fn write(&self, encoder: &mut Encoder, out: &mut impl Write) -> io::Result<()> {
+        let (Self { machine, kind, value, .. }, time) = (self, self.time.0 / 1000);
+        match encoder.format {
+            Format::Csv => write!(out, "machine-{machine},{time},{kind},{value:.2}"),
+            Format::Jsonl => write!(
+                out,
+                r#"{{"id":"machine-{machine}","time":{time},"kind":"{kind}","value":{value:.2}}}"#
+            ),
         }
-        let (Report { vehicle, point: Point { lon, lat }, speed_kmh, .. }, time) = (report, &self.time.1);
-        match self.format {
+    }
+}
+
+impl Record for Report {
+    const HEADER: &str = "id,time,lon,lat,speed";
+
+    fn key(&self) -> String {
+        format!("car-{}", self.vehicle)
+    }
+
+    fn time(&self) -> Timestamp {
+        self.time
+    }
+
+    fn write(&self, encoder: &mut Encoder, out: &mut impl Write) -> io::Result<()> {
+        if self.time != encoder.time.0 {
+            encoder.time = (self.time, self.time.to_string());
+        }
+        let (Self { vehicle, point: Point { lon, lat }, speed_kmh, .. }, time) = (self, &encoder.time.1);
+        match encoder.format {
             Format::Csv => write!(out, "car-{vehicle},{time},{lon:.6},{lat:.6},{speed_kmh:.1}"),
             Format::Jsonl => write!(
                 out,
@@ -169,12 +226,16 @@ fn write_to(path: Option<&Path>, write: impl FnOnce(&mut Out) -> io::Result<()>)
     })
 }
 
-fn write_fixes(reports: impl Iterator<Item = Report>, format: Format, out: &mut Out) -> io::Result<()> {
+fn write_records<R: Record>(
+    mut records: impl Iterator<Item = R>,
+    format: Format,
+    out: &mut Out,
+) -> io::Result<()> {
     if format == Format::Csv {
-        writeln!(out, "id,time,lon,lat,speed")?;
+        writeln!(out, "{}", R::HEADER)?;
     }
     let mut encoder = Encoder::new(format);
-    reports.into_iter().try_for_each(|report| encoder.write(&report, out).and_then(|()| writeln!(out)))
+    records.try_for_each(|record| record.write(&mut encoder, out).and_then(|()| writeln!(out)))
 }
 
 fn write_fences(arguments: &Arguments, region: Region, out: &mut Out) -> io::Result<()> {

@@ -66,6 +66,10 @@ impl StreamClock {
         *self.now.insert(before.max(time))
     }
 
+    pub(crate) fn sole_witness(&self) -> Option<KeyHash> {
+        self.sole_witness
+    }
+
     /// How many devices vouch for the time: none, one, or 2 for several.
     pub fn witnesses(&self) -> usize {
         if self.sole_witness.is_some() { 1 } else { 2 * usize::from(self.has_seen_several) }

@@ -1,9 +1,9 @@
-use std::sync::Arc;
+use std::{fmt::Write, sync::Arc};
 
 use compact_str::CompactString;
 use ebbway_records::{Fix, Timestamp, Value};
 use ebbway_sdo::Key;
-use serde::{Serialize, Serializer, ser::SerializeMap};
+use serde::{Serialize, Serializer};
 use smallvec::SmallVec;
 use xxhash_rust::xxh3::xxh3_128_with_seed;
 
@@ -79,16 +79,20 @@ impl Event {
 
     /// Comes from what the event says, so a replay gives the same id.
     pub fn id(&self) -> u128 {
-        let mut bytes = SmallVec::<[u8; 128]>::from_slice(&self.time.0.to_le_bytes());
-        for part in [
+        let parts = [
             self.stage.as_str(),
             self.key.as_str(),
             self.kind,
             self.subject.as_ref().map_or("", |(_, subject)| subject),
-        ] {
-            bytes.extend_from_slice(&(part.len() as u32).to_le_bytes());
-            bytes.extend_from_slice(part.as_bytes());
-        }
+        ];
+        let mut bytes =
+            SmallVec::<[u8; 128]>::from_elem(0, 8 + parts.iter().map(|part| 4 + part.len()).sum::<usize>());
+        bytes[..8].copy_from_slice(&self.time.0.to_le_bytes());
+        parts.iter().fold(&mut bytes[8..], |rest, part| {
+            rest[..4].copy_from_slice(&(part.len() as u32).to_le_bytes());
+            rest[4..][..part.len()].copy_from_slice(part.as_bytes());
+            &mut rest[4 + part.len()..]
+        });
         xxh3_128_with_seed(&bytes, self.salt)
     }
 
@@ -114,34 +118,85 @@ impl Event {
     }
 }
 
-impl Serialize for Event {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let mut map = serializer.serialize_map(None)?;
-        map.serialize_entry("id", &format_args!("{:032x}", self.id()))?;
-        map.serialize_entry("type", self.kind)?;
-        map.serialize_entry("stage", &self.stage)?;
-        map.serialize_entry("time", &format_args!("{}", self.time))?;
-        if !self.key.is_empty() {
-            map.serialize_entry("key", &self.key)?;
+/// Writes events as JSON.
+#[derive(Default)]
+pub struct EventWriter {
+    /// The last `time` and `start`, spelled out, as a window's results share them.
+    times: [(Option<Timestamp>, String); 2],
+    /// The last columns, each with its name as JSON.
+    names: (Arc<[String]>, Vec<Vec<u8>>),
+}
+
+fn json(out: &mut Vec<u8>, before: &str, value: &(impl Serialize + ?Sized)) {
+    out.extend_from_slice(before.as_bytes());
+    serde_json::to_writer(out, value).expect("a vector takes any number of bytes");
+}
+
+impl EventWriter {
+    /// Appends one object.
+    pub fn write(&mut self, event: &Event, out: &mut Vec<u8>) {
+        out.extend_from_slice(br#"{"id":""#);
+        out.extend(
+            event
+                .id()
+                .to_be_bytes()
+                .map(|byte| [byte >> 4, byte & 15].map(|digit| b"0123456789abcdef"[usize::from(digit)]))
+                .as_flattened(),
+        );
+        json(out, r#"","type":"#, event.kind);
+        json(out, r#","stage":"#, &event.stage);
+        self.time(out, r#","time":""#, 0, event.time);
+        if !event.key.is_empty() {
+            json(out, r#","key":"#, &event.key);
         }
-        if let Some(at) = &self.at {
-            map.serialize_entry("lat", &at.point.lat)?;
-            map.serialize_entry("lon", &at.point.lon)?;
+        if let Some(at) = &event.at {
+            json(out, r#","lat":"#, &at.point.lat);
+            json(out, r#","lon":"#, &at.point.lon);
         }
-        if let Some((field, subject)) = &self.subject {
-            map.serialize_entry(field, subject)?;
+        if let Some((field, subject)) = &event.subject {
+            json(out, ",", field);
+            json(out, ":", subject);
         }
-        for (field, value) in &self.details {
-            map.serialize_entry(field, &value.plain())?;
+        for (field, value) in &event.details {
+            json(out, ",", field);
+            json(out, ":", &value.plain());
         }
-        if let Some(row) = &self.row {
-            map.serialize_entry("start", &format_args!("{}", row.start))?;
-            map.serialize_entry("row", row)?;
+        if let Some(row) = &event.row {
+            self.time(out, r#","start":""#, 1, row.start);
+            self.row(out, row);
         }
-        if self.at.is_some_and(|at| at.time_corrected) {
-            map.serialize_entry("timeCorrected", &true)?;
+        if event.at.is_some_and(|at| at.time_corrected) {
+            json(out, r#","timeCorrected":"#, &true);
         }
-        map.end()
+        out.push(b'}');
+    }
+
+    /// Appends `,"row":` and the columns as an object.
+    fn row(&mut self, out: &mut Vec<u8>, row: &ResultRow) {
+        if !Arc::ptr_eq(&self.names.0, &row.names) {
+            let spell = |(index, name)| {
+                let mut spelled = Vec::new();
+                json(&mut spelled, if index > 0 { "," } else { "" }, name);
+                spelled
+            };
+            self.names = (row.names.clone(), row.names.iter().enumerate().map(spell).collect());
+        }
+        out.extend_from_slice(br#","row":{"#);
+        for (name, value) in self.names.1.iter().zip(&row.values) {
+            out.extend_from_slice(name);
+            json(out, ":", &value.plain());
+        }
+        out.push(b'}');
+    }
+
+    fn time(&mut self, out: &mut Vec<u8>, before: &str, slot: usize, time: Timestamp) {
+        let (last, spelled) = &mut self.times[slot];
+        if last.replace(time) != Some(time) {
+            spelled.clear();
+            _ = write!(spelled, "{time}\"");
+        }
+        out.extend_from_slice(before.as_bytes());
+        out.extend_from_slice(spelled.as_bytes());
     }
 }
 

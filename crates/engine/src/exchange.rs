@@ -142,10 +142,9 @@ impl<T> Receiver<T> {
         else {
             return false;
         };
-        // It may step back, when old records follow a quiet spell. A replay of what is known says nothing.
-        if parcel.first_number + parcel.items.len() as u64 >= *next {
-            *watermark = parcel.watermark;
-        }
+        // It may step back, when old records follow a quiet spell. A replay of what is known takes nothing back.
+        let is_new = parcel.first_number + parcel.items.len() as u64 >= *next;
+        *watermark = if is_new { parcel.watermark } else { parcel.watermark.max(*watermark) };
         for (number, item) in (parcel.first_number..).zip(parcel.items) {
             if number == *next {
                 if has_one_sender {

@@ -15,6 +15,9 @@ use crate::{
     stage::{Codec, identity},
 };
 
+/// The type of the event that stands for a result which is too large. It is no row for other stages.
+pub const OVERFLOW: &str = "overflow";
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Segment {
     pub name: CompactString,
@@ -88,8 +91,12 @@ impl Flow {
         self.nodes.len() - 1
     }
 
-    pub fn read_records(&mut self, link: Link, columns: &[String]) {
+    /// Rows need not carry their `key`, whose place is past all their values.
+    pub fn read_records(&mut self, link: Link, columns: &[String], key: Option<&String>) {
         let mut place = |name: &String| {
+            if Some(name) == key {
+                return usize::MAX;
+            }
             self.columns.iter().position(|known| known.eq_ignore_ascii_case(name)).unwrap_or_else(|| {
                 self.columns.push(name.clone());
                 self.columns.len() - 1

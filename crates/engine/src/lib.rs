@@ -5,6 +5,7 @@
 
 mod attachment;
 mod clock;
+mod doubt;
 pub mod episode;
 mod event;
 pub mod exchange;
@@ -21,7 +22,8 @@ mod track;
 
 pub use attachment::{Attachment, Attachments};
 pub use clock::StreamClock;
-pub use event::{Event, ResultRow};
+pub use doubt::Doubt;
+pub use event::{Event, EventWriter, ResultRow};
 pub use feed::{Feed, Stamps};
 pub use output::{Accounts, Emitted, Output, Trigger, View};
 pub use partition::{Error, Letter, Partition};

@@ -40,10 +40,13 @@ pub trait RowStage: Send + Sync + 'static {
         Ok(())
     }
 
-    /// The key is being removed. Any deadlines that are left after this fall due at once.
-    fn on_remove(&self, state: &mut Self::State, _context: &mut RowContext) {
-        *state = Self::State::default();
+    /// Whether it has yet to emit something for rows that it has taken. Retention waits for that.
+    fn owes_results(&self, _state: &Self::State) -> bool {
+        false
     }
+
+    /// The key is being removed, with its state.
+    fn on_remove(&self, _state: &mut Self::State, _context: &mut RowContext) {}
 
     /// Whether a new state would do as well. A group's object is removed once all its states are spent.
     fn is_spent(&self, _state: &Self::State) -> bool {
@@ -72,8 +75,8 @@ pub struct Record<'a> {
     /// Which of the stage's inputs it is of.
     pub side: usize,
     pub values: &'a [Value],
-    /// Where the stage's columns are in `values`, unless they are just those.
-    pub places: Option<&'a [usize]>,
+    /// Where the stage's columns are in `values`, unless they are just those. A place past them all has the key.
+    pub places: Option<(&'a [usize], &'a Value)>,
     /// What the stage that [sent](RowContext::send) it has added.
     pub bytes: &'a [u8],
 }
@@ -82,14 +85,19 @@ impl<'a> Record<'a> {
     /// One of the columns that the stage has asked for.
     #[inline]
     pub fn get(&self, column: usize) -> &'a Value {
-        &self.values[self.places.map_or(column, |places| places[column])]
+        self.places.map_or_else(
+            || &self.values[column],
+            |(places, key)| self.values.get(places[column]).unwrap_or(key),
+        )
     }
 
     /// All of those.
+    pub fn columns(&self) -> impl ExactSizeIterator<Item = &'a Value> {
+        (0..self.places.map_or(self.values.len(), |(places, _)| places.len())).map(|column| self.get(column))
+    }
+
     pub fn to_vec(&self) -> Vec<Value> {
-        (0..self.places.map_or(self.values.len(), <[usize]>::len))
-            .map(|column| self.get(column).clone())
-            .collect()
+        self.columns().cloned().collect()
     }
 
     pub fn to_cargo(&self) -> Cargo {
@@ -150,30 +158,21 @@ pub(crate) enum Request {
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct Times {
     pub now: Timestamp,
-    /// The latest that `now` has been, and what other partitions are told. It starts once the clock is
-    /// `FOUNDING` past its earliest value, so that a first device with a wrong clock can still be overruled.
+    /// The latest that `now` has been, less its doubt. Other partitions are told this.
     pub watermark: Timestamp,
-    earliest: Timestamp,
     #[serde(skip)]
     pub ended_at: Option<Timestamp>,
 }
 
-const FOUNDING: std::time::Duration = std::time::Duration::from_secs(2);
-
 impl Times {
-    pub const UNKNOWN: Self =
-        Self { now: Timestamp::MIN, watermark: Timestamp::MIN, earliest: Timestamp::MAX, ended_at: None };
+    pub const UNKNOWN: Self = Self { now: Timestamp::MIN, watermark: Timestamp::MIN, ended_at: None };
 
     #[inline]
-    pub fn set(&mut self, now: Timestamp) {
+    pub fn set(&mut self, now: Timestamp, doubt_us: i64) {
         self.now = now;
-        if self.watermark == Timestamp::MIN && now > Timestamp::MIN {
-            self.earliest = self.earliest.min(now);
-            if now < self.earliest + FOUNDING {
-                return;
-            }
+        if doubt_us < i64::MAX {
+            self.watermark = self.watermark.max(Timestamp(now.0.saturating_sub(doubt_us)));
         }
-        self.watermark = self.watermark.max(now);
     }
 }
 
@@ -201,7 +200,7 @@ impl RowContext<'_> {
     /// Other partitions may have acted on any deadline before this.
     #[inline]
     pub fn watermark(&self) -> Timestamp {
-        self.times.watermark.max(self.times.now)
+        self.times.watermark
     }
 
     /// When the input ended, once it has and time only runs on.
@@ -252,6 +251,7 @@ pub(crate) trait AnyRowStage: Send + Sync {
     fn on_deadline(&self, state: &mut State, context: &mut RowContext);
     fn on_retrieved(&self, state: &mut State, bytes: &[u8], context: &mut RowContext) -> Result<(), Cause>;
     fn on_remove(&self, state: &mut State, context: &mut RowContext);
+    fn owes_results(&self, state: &State) -> bool;
     fn is_spent(&self, state: &State) -> bool;
     fn describe(&self, state: &State) -> serde_json::Value;
     fn heap_bytes(&self, state: &State) -> usize;
@@ -276,6 +276,10 @@ impl<S: RowStage> AnyRowStage for S {
 
     fn on_remove(&self, state: &mut State, context: &mut RowContext) {
         RowStage::on_remove(self, own_mut(state), context);
+    }
+
+    fn owes_results(&self, state: &State) -> bool {
+        RowStage::owes_results(self, own(state))
     }
 
     fn is_spent(&self, state: &State) -> bool {

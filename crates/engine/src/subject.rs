@@ -24,6 +24,8 @@ const HELD: [u8; 6] = [0; 6];
 
 /// A vehicle, a sensor or a group.
 pub(crate) struct Subject {
+    /// As a column, if there are stages that read rows.
+    pub key: Value,
     pub track: Track,
     /// The shortest patience of any stage of fixes.
     patience: Option<Duration>,
@@ -214,7 +216,13 @@ impl Subjects {
             .zip(&states)
             .filter_map(|(named, state)| named.stage.patience(state))
             .min();
-        Subject { track, patience, states, attachment: self.attachments.remove(key).flatten().map(Box::new) }
+        Subject {
+            key: if self.pipeline.flow.of_records.is_empty() { Value::Null } else { key.into() },
+            track,
+            patience,
+            states,
+            attachment: self.attachments.remove(key).flatten().map(Box::new),
+        }
     }
 }
 

@@ -38,6 +38,11 @@ pub struct Row {
 
 impl Row {
     #[inline]
+    pub fn has_key(&self) -> bool {
+        !self.key.is_empty()
+    }
+
+    #[inline]
     pub fn fix(&self) -> Fix {
         let speed_kmh = (!self.speed_kmh.is_nan()).then_some(self.speed_kmh);
         Fix { time: self.time, point: self.point, speed_kmh, time_corrected: self.time_corrected }
@@ -142,12 +147,12 @@ impl Batch {
     }
 
     /// Appends a row that stands for a rejected record, so that a query meets it in its place in the stream.
-    pub(crate) fn push_rejected(&mut self, input: u16, rejection: &Rejection) {
+    pub(crate) fn push_rejected(&mut self, input: u16, time: Timestamp, rejection: &Rejection) {
         let (text, values) = (self.text.len() as u32, self.values.len() as u32);
         self.text.extend_from_slice(rejection.text.as_bytes());
         self.values.push(rejection.reason.as_str().into());
         self.rows.push(Row {
-            time: Timestamp::MIN,
+            time,
             clock_claim: Timestamp::MIN,
             hash: KeyHash::of(b""),
             input,
@@ -166,11 +171,13 @@ impl Batch {
     /// keeps it there through a sort. `latest` is that of the batch before.
     pub fn inline_rejected(&mut self, input: u16, latest: &mut Option<Timestamp>) {
         let first = self.rows.first().map_or(Timestamp::MIN, |row| row.time);
-        std::mem::take(&mut self.rejected).iter().for_each(|rejection| self.push_rejected(input, rejection));
+        std::mem::take(&mut self.rejected)
+            .iter()
+            .for_each(|rejection| self.push_rejected(input, first, rejection));
         self.rows.sort_by_key(|row| row.line);
         for row in &mut self.rows {
             match row.fault {
-                Some(_) => row.time = latest.unwrap_or(first),
+                Some(_) => row.time = latest.unwrap_or(row.time),
                 None => *latest = Some(row.time),
             }
         }

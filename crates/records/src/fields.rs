@@ -64,8 +64,9 @@ pub struct Schema {
     pub(crate) columns: Option<Vec<String>>,
     /// The name of each field, and then of each wanted column.
     pub(crate) names: Vec<Option<String>>,
-    /// Which of the wanted columns is the key.
-    wanted_key: Option<usize>,
+    /// Those that the spec names, and whether each wanted column is one.
+    text_columns: Vec<String>,
+    is_text: Vec<bool>,
     /// Rejected records become rows, as a query reads them.
     pub inlines_rejected: bool,
     pub(crate) separator: u8,
@@ -97,7 +98,8 @@ impl Schema {
             format: source.format,
             columns: source.columns.clone(),
             names: names.map(|name| name.cloned()).into(),
-            wanted_key: None,
+            text_columns: source.text_columns.clone(),
+            is_text: Vec::new(),
             inlines_rejected: false,
             separator: b',',
             has_key: source.key.is_some(),
@@ -110,10 +112,11 @@ impl Schema {
         })
     }
 
-    /// Has each row carry the values of these columns. The one at `key` is the key, and so is text.
-    pub fn want(&mut self, columns: &[String], key: Option<usize>) {
+    /// Has each row carry the values of these columns.
+    pub fn want(&mut self, columns: &[String]) {
         self.names.splice(FIELDS.., columns.iter().cloned().map(Some));
-        self.wanted_key = key;
+        self.is_text =
+            columns.iter().map(|name| crate::find_column(&self.text_columns, name).is_some()).collect();
     }
 
     pub(crate) fn time_column(columns: &[Option<usize>]) -> usize {
@@ -150,7 +153,7 @@ impl Schema {
         let (first_byte, first_value) = (keys.len(), values.len());
         let hash = if self.has_key { self.push_key(cells, keys)? } else { KeyHash::of(b"") };
         if !wanted.is_empty() {
-            self.push_values(wanted, &keys[first_byte..], values)?;
+            self.push_values(wanted, values)?;
         }
         Ok(Row {
             time,
@@ -169,17 +172,19 @@ impl Schema {
     }
 
     #[inline]
-    fn push_values(&self, wanted: &AllCells, key: &[u8], values: &mut Vec<Value>) -> Result<(), Refusal> {
+    fn push_values(&self, wanted: &AllCells, values: &mut Vec<Value>) -> Result<(), Refusal> {
         for (index, &cell) in wanted.iter().enumerate() {
-            let value = match self.format {
-                _ if Some(index) == self.wanted_key => Ok(str::from_utf8(key).unwrap_or_default().into()),
-                Format::Csv => Value::of_csv(cell, self.separator),
-                _ => Value::of_json(cell),
+            // Written in place: a value that is built and then moved stalls the processor.
+            let value = values.push_mut(Value::Null);
+            let typed = match self.format {
+                format if self.is_text[index] => value.read_as_text(cell, format == Format::Jsonl),
+                Format::Csv => value.read_csv(cell, self.separator),
+                _ => value.read_json(cell),
             };
-            values.push(value.map_err(|why| {
+            typed.map_err(|why| {
                 let name = self.names[FIELDS + index].as_deref().unwrap_or_default();
                 refuse(Fault::BadNumber, format_args!("`{name}`: {} {why}", shown(cell)))
-            })?);
+            })?;
         }
         Ok(())
     }

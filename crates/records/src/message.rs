@@ -61,7 +61,11 @@ impl MessageDecoder {
                     let rejection =
                         Rejection::new(&inputs[usize::from(input)], line, refusal.0, refusal.1, text);
                     if self.schema.inlines_rejected {
-                        batch.push_rejected(input, &rejection);
+                        batch.push_rejected(
+                            input,
+                            if arrived < Timestamp::MAX { arrived } else { Timestamp::MIN },
+                            &rejection,
+                        );
                     } else {
                         batch.rejected.push(rejection);
                     }

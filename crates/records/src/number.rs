@@ -48,20 +48,24 @@ fn split_plain(text: &[u8]) -> Option<(u64, usize, bool)> {
 
 /// A plain number, which is an integer if it is written as one.
 #[inline(always)]
-pub(crate) fn parse_typed(text: &[u8]) -> Option<Value> {
-    Some(match split_plain(text)? {
+pub(crate) fn parse_into(text: &[u8], value: &mut Value) -> Option<()> {
+    match split_plain(text)? {
         (digits, 0, is_negative) if text.last()?.is_ascii_digit() => {
-            Value::Integer(if is_negative { -(digits as i64) } else { digits as i64 })
+            *value = Value::Integer(if is_negative { -(digits as i64) } else { digits as i64 });
         }
-        (digits, decimals, is_negative) => Value::Real(quotient(digits, decimals, is_negative)),
-    })
+        (digits, decimals, is_negative) => *value = Value::Real(quotient(digits, decimals, is_negative)),
+    }
+    Some(())
 }
 
 /// The same in any spelling. Digits that no integer can hold are a serial number, and so are not one.
+#[inline]
 pub(crate) fn parse_spelled(text: &str) -> Option<Value> {
-    if !text.starts_with(|first: char| first.is_ascii_digit() || "+-.,\u{2212}".contains(first)) {
-        return None;
-    }
+    text.starts_with(|first| matches!(first, '0'..='9' | '+'..='.' | '\u{2212}'))
+        .then(|| parse_numeral(text))?
+}
+
+fn parse_numeral(text: &str) -> Option<Value> {
     let ungrouped = without_thousands(text);
     let text = ungrouped.as_deref().unwrap_or(text);
     match text.parse() {
@@ -71,13 +75,15 @@ pub(crate) fn parse_spelled(text: &str) -> Option<Value> {
     }
 }
 
-/// For `1,234.5`, `1.234,5` and `1,234,567`, in which the marks cannot be mistaken.
+/// For `1,234.5`, `1.234,5`, `1 234` and `1,234,567`, in which the marks cannot be mistaken.
 fn without_thousands(text: &str) -> Option<String> {
-    let mark = text.chars().find(|mark| matches!(mark, ',' | '.'))?;
-    let (whole, fraction) = text.split_once(if mark == ',' { '.' } else { ',' }).unwrap_or((text, ""));
+    let mark = text.chars().find(|mark| matches!(mark, ',' | '.' | ' ' | '\u{a0}' | '\u{202f}'))?;
+    let (whole, fraction) =
+        text.split_once(|point| matches!(point, ',' | '.') && point != mark).unwrap_or((text, ""));
     let groups = || whole.split(mark).skip(1);
-    let is_evident = !fraction.is_empty() || mark == ',' && groups().count() > 1;
-    (is_evident && groups().all(|group| group.len() == 3)).then(|| text.replace(mark, ""))
+    let is_evident = !fraction.is_empty() || mark.is_whitespace() || mark == ',' && groups().count() > 1;
+    (is_evident && whole.find(mark) <= Some(4) && groups().all(|group| group.len() == 3))
+        .then(|| text.replace(mark, ""))
 }
 
 /// Whether it is written like `1,234`.
@@ -105,20 +111,39 @@ fn digits_one_by_one(text: &[u8]) -> Option<(u64, usize)> {
 /// worked on as the lanes of one word, in which the first is the lowest.
 #[inline(always)]
 fn digits_at_once(text: &[u8]) -> Option<(u64, usize)> {
-    const EACH_LANE: u64 = u64::MAX / 255;
     let (head, &tail) = text.split_last_chunk()?;
-    let lanes = u64::from_le_bytes(tail) ^ (EACH_LANE * u64::from(b'0'));
-    let not_digits = (lanes | lanes.wrapping_add(EACH_LANE * 6)) & (EACH_LANE * 0xf0);
+    let (lanes, not_digits) = lanes_of(tail);
     let point = not_digits.trailing_zeros() as usize / 8;
     let (true, (high, [])) = (matches!(tail.get(point)?, b'.' | b','), take_digits(head, 0)) else {
         return None;
     };
     let (before, after) = (!(u64::MAX << (8 * point)), u64::MAX << 8 << (8 * point));
-    let digits = (lanes & before) << 8 | lanes & after;
+    let low = join_lanes((lanes & before) << 8 | lanes & after);
+    (not_digits & after == 0).then_some((high * 10_000_000 + low, 7 - point))
+}
+
+/// The value of each byte as a digit, and bits in the lane of each that is none.
+#[inline(always)]
+fn lanes_of(bytes: [u8; 8]) -> (u64, u64) {
+    const EACH_LANE: u64 = u64::MAX / 255;
+    let lanes = u64::from_le_bytes(bytes) ^ (EACH_LANE * u64::from(b'0'));
+    (lanes, (lanes | lanes.wrapping_add(EACH_LANE * 6)) & (EACH_LANE * 0xf0))
+}
+
+#[inline(always)]
+fn join_lanes(digits: u64) -> u64 {
     let pairs = digits.wrapping_mul(10).wrapping_add(digits >> 8) & 0x00ff_00ff_00ff_00ff;
     let fours = pairs.wrapping_mul(100).wrapping_add(pairs >> 16) & 0x0000_ffff_0000_ffff;
-    let low = fours.wrapping_mul(10_000).wrapping_add(fours >> 32) & 0xffff_ffff;
-    (not_digits & after == 0).then_some((high * 10_000_000 + low, 7 - point))
+    fours.wrapping_mul(10_000).wrapping_add(fours >> 32) & 0xffff_ffff
+}
+
+/// As `take_digits`, for where there are likely to be many.
+#[inline(always)]
+pub(crate) fn take_many_digits(text: &[u8]) -> (u64, &[u8]) {
+    match text.split_first_chunk().map(|(&first, rest)| (lanes_of(first), rest)) {
+        Some(((lanes, 0), rest)) => take_digits(rest, join_lanes(lanes)),
+        _ => take_digits(text, 0),
+    }
 }
 
 fn parse_unusual(text: &[u8]) -> Option<f64> {

@@ -216,7 +216,7 @@ fn fraction_us(text: &[u8]) -> (i64, &[u8]) {
 /// The number of digits tells the unit: any other would give a date outside 1973 to 2286.
 #[inline]
 fn epoch(text: &[u8]) -> Option<Timestamp> {
-    let (whole, rest) = take_digits(text, 0);
+    let (whole, rest) = number::take_many_digits(text);
     let (fraction_us, []) = fraction_us(rest) else { return None };
     Some(Timestamp(match text.len() - rest.len() {
         9..=11 => whole as i64 * 1_000_000 + fraction_us,

@@ -78,36 +78,55 @@ impl Value {
         Plain(self)
     }
 
-    /// Types a cell of a CSV file, or says why it cannot be.
-    #[inline]
-    pub(crate) fn of_csv(cell: &[u8], separator: u8) -> Result<Self, &'static str> {
-        match number::parse_typed(cell) {
-            Some(number) if separator != b',' || !number::may_group_thousands(cell) => Ok(number),
-            _ => Self::of_unusual_csv(cell, separator),
+    /// Becomes what a cell of a CSV file holds, or says why it cannot.
+    #[inline(always)]
+    pub(crate) fn read_csv(&mut self, cell: &[u8], separator: u8) -> Result<(), &'static str> {
+        let is_ambiguous = separator == b',' && number::may_group_thousands(cell);
+        if !is_ambiguous && number::parse_into(cell, self).is_some() {
+            Ok(())
+        } else {
+            self.read_unusual_csv(cell, separator)
         }
     }
 
-    fn of_unusual_csv(cell: &[u8], separator: u8) -> Result<Self, &'static str> {
+    fn read_unusual_csv(&mut self, cell: &[u8], separator: u8) -> Result<(), &'static str> {
         let text = utf8(cell)?.trim();
         if separator == b',' && number::may_group_thousands(text.as_bytes()) {
             return Err("may have a decimal comma or a thousands separator: export plain numbers");
         }
-        let number = || number::parse_spelled(text);
-        Ok(if NULLS.contains(&text) { Self::Null } else { number().unwrap_or_else(|| text.into()) })
+        if !NULLS.contains(&text) {
+            self.read_text(text);
+        }
+        Ok(())
     }
 
-    /// Types a JSON value, of which a string has kept its opening quote alone.
-    #[inline]
-    pub(crate) fn of_json(cell: &[u8]) -> Result<Self, &'static str> {
-        Ok(match cell {
-            [] => Self::Null,
-            [b'"', text @ ..] => utf8(text)?.into(),
-            b"true" | b"false" => Self::Integer((cell == b"true").into()),
-            _ => match number::parse_typed(cell) {
-                Some(number) => number,
-                None => utf8(cell).map(|text| number::parse_spelled(text).unwrap_or_else(|| text.into()))?,
-            },
-        })
+    #[inline(always)]
+    fn read_text(&mut self, text: &str) {
+        match number::parse_spelled(text) {
+            Some(number) => *self = number,
+            None => *self = text.into(),
+        }
+    }
+
+    pub(crate) fn read_as_text(&mut self, cell: &[u8], is_json: bool) -> Result<(), &'static str> {
+        let text = utf8(cell)?;
+        if !text.trim().is_empty() {
+            *self = if is_json { text.strip_prefix('"').unwrap_or(text) } else { text.trim() }.into();
+        }
+        Ok(())
+    }
+
+    /// As `read_csv`, for a JSON value of which a string has kept its opening quote alone.
+    #[inline(always)]
+    pub(crate) fn read_json(&mut self, cell: &[u8]) -> Result<(), &'static str> {
+        match cell {
+            [] => {}
+            [b'"', text @ ..] => *self = utf8(text)?.into(),
+            _ if number::parse_into(cell, self).is_some() => {}
+            b"true" | b"false" => *self = Self::Integer((cell == b"true").into()),
+            _ => self.read_text(utf8(cell)?),
+        }
+        Ok(())
     }
 }
 
@@ -192,6 +211,11 @@ impl Hash for Value {
 mod tests {
     use super::*;
 
+    fn of_csv(cell: &[u8], separator: u8) -> Result<Value, &'static str> {
+        let mut value = Value::Null;
+        value.read_csv(cell, separator).map(|()| value)
+    }
+
     #[test]
     fn cells_are_typed_as_exports_mean_them() {
         for (cell, expected) in [
@@ -204,15 +228,16 @@ mod tests {
             ("1,234.5", "Real(1234.5)"),
             ("1.234,5", "Real(1234.5)"),
             ("1,234,567", "Integer(1234567)"),
+            ("1\u{a0}600,5", "Real(1600.5)"),
             ("NaN", "Null"),
             (" ", "Null"),
             ("none", "Text(\"none\")"),
             ("10.100.200.123", "Text(\"10.100.200.123\")"),
             ("89860012345678901234", "Text(\"89860012345678901234\")"),
         ] {
-            assert_eq!(format!("{:?}", Value::of_csv(cell.as_bytes(), b',').unwrap()), expected, "{cell}");
+            assert_eq!(format!("{:?}", of_csv(cell.as_bytes(), b',').unwrap()), expected, "{cell}");
         }
-        assert!(Value::of_csv(b"1,234", b',').is_err());
-        assert_eq!(Value::of_csv(b"1,234", b';'), Ok(Value::Real(1.234)));
+        assert!(of_csv(b"1,234", b',').is_err());
+        assert_eq!(of_csv(b"1,234", b';'), Ok(Value::Real(1.234)));
     }
 }

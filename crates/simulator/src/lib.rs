@@ -1,4 +1,4 @@
-//! A rental fleet that is the same for the same seed.
+//! A rental fleet and a plant, each the same for the same seed.
 //!
 //! Each vehicle lives in a city, drives between random places in and around it, and sends a fix
 //! every 5 to 8 s while its engine runs.
@@ -6,9 +6,11 @@
 mod activity;
 mod city;
 mod fleet;
+mod plant;
 
 pub use city::Region;
 pub use fleet::{Fleet, Report};
+pub use plant::{Plant, Reading};
 use rand::SeedableRng;
 use rand_pcg::Pcg64Mcg;
 

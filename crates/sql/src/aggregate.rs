@@ -53,17 +53,36 @@ pub enum Accumulator {
         sum: f64,
         lost: f64,
     },
-    /// The mean is that of the distances from `origin`, which keeps small changes of a large reading.
-    Spread {
-        count: u64,
-        origin: f64,
-        mean: f64,
-        squares: f64,
-    },
+    // The larger kinds are boxed, as a long window has many accumulators.
+    Spread(Box<Deviations>),
     Extreme(Value),
-    Dated(Moment, Value),
+    Dated(Box<(Moment, Value)>),
 }
 use Accumulator::*;
+
+/// The mean is that of the distances from `origin`, which keeps small changes of a large reading.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Deviations {
+    count: f64,
+    origin: f64,
+    mean: f64,
+    squares: f64,
+}
+
+impl Deviations {
+    fn of(value: &Value) -> Self {
+        Self { count: 1.0, origin: coerce::real(value).unwrap_or_default(), mean: 0.0, squares: 0.0 }
+    }
+
+    fn merge(&mut self, other: &Self) {
+        let (distance, share) = (
+            (other.origin - self.origin) + (other.mean - self.mean),
+            other.count / (self.count + other.count),
+        );
+        self.squares += other.squares + distance * distance * self.count * share;
+        (self.count, self.mean) = (self.count + other.count, self.mean + distance * share);
+    }
+}
 
 /// The aggregates of a query. Their accumulators go about in slices, one for each.
 #[derive(Clone, Debug, Default)]
@@ -77,13 +96,17 @@ impl Aggregates {
     #[inline]
     pub fn add(&self, accumulators: &mut [Accumulator], row: Row, moment: Moment) {
         for ((kind, argument), accumulator) in self.0.iter().zip(accumulators) {
-            accumulator.add(*kind, &argument.eval(row), moment);
+            argument.with(row, |value| accumulator.add(*kind, value, moment));
         }
     }
 
     /// `later` is of rows that came after those of `accumulators`.
     #[inline]
-    pub fn merge(&self, accumulators: &mut [Accumulator], later: &[Accumulator]) {
+    pub fn merge<'a>(
+        &self,
+        accumulators: &mut [Accumulator],
+        later: impl IntoIterator<Item = &'a Accumulator>,
+    ) {
         for (((kind, _), accumulator), later) in self.0.iter().zip(accumulators).zip(later) {
             accumulator.merge(*kind, later);
         }
@@ -98,7 +121,9 @@ impl Accumulator {
     pub fn heap_bytes(&self) -> usize {
         match self {
             Distinct(values) => values.capacity() * size_of::<Value>(),
-            Extreme(value) | Dated(_, value) => value.heap_bytes(),
+            Extreme(value) => value.heap_bytes(),
+            Dated(dated) => size_of_val(&**dated) + dated.1.heap_bytes(),
+            Spread(_) => size_of::<Deviations>(),
             _ => 0,
         }
     }
@@ -118,23 +143,31 @@ impl Accumulator {
                     *extreme = real;
                 }
             }
-            (Distinct(values), _) => _ = values.insert(value.clone()),
+            _ => self.add_any(kind, value, moment),
+        }
+    }
+
+    fn add_any(&mut self, kind: Kind, value: &Value, moment: Moment) {
+        match self {
+            Distinct(values) => _ = values.insert(value.clone()),
+            Dated(dated) if (moment < dated.0) == (kind == Kind::First) => **dated = (moment, value.clone()),
+            Dated(_) => {}
+            Spread(spread) => spread.merge(&Deviations::of(value)),
             _ => self.merge(kind, &Self::of(kind, value, moment)),
         }
     }
 
     fn of(kind: Kind, value: &Value, moment: Moment) -> Self {
-        let real = || coerce::real(value).unwrap_or_default();
         match kind {
             Kind::Count => Count(1),
             Kind::CountDistinct => Distinct(Box::new(HashSet::from_iter([value.clone()]))),
             Kind::Sum | Kind::Total | Kind::Avg => match *coerce::numeric(value) {
                 Value::Integer(sum) => IntegerSum { count: 1, sum },
-                _ => RealSum { count: 1, sum: real(), lost: 0.0 },
+                _ => RealSum { count: 1, sum: coerce::real(value).unwrap_or_default(), lost: 0.0 },
             },
-            Kind::Stddev => Spread { count: 1, origin: real(), mean: 0.0, squares: 0.0 },
+            Kind::Stddev => Spread(Box::new(Deviations::of(value))),
             Kind::Min | Kind::Max => Extreme(value.clone()),
-            Kind::First | Kind::Last => Dated(moment, value.clone()),
+            Kind::First | Kind::Last => Dated(Box::new((moment, value.clone()))),
         }
     }
 
@@ -155,18 +188,10 @@ impl Accumulator {
                 add_exactly(&mut sum, &mut lost, term);
                 *self = RealSum { count: count + more, sum, lost: lost + also_lost };
             }
-            (
-                Spread { count, origin, mean, squares },
-                Spread { count: more, origin: other_origin, mean: other_mean, squares: others },
-            ) => {
-                let (distance, share) =
-                    ((other_origin - *origin) + (other_mean - *mean), *more as f64 / (*count + more) as f64);
-                *squares += others + distance * distance * *count as f64 * share;
-                (*count, *mean) = (*count + more, *mean + distance * share);
-            }
+            (Spread(ours), Spread(theirs)) => ours.merge(theirs),
             (Extreme(ours), Extreme(theirs))
                 if if kind == Kind::Min { theirs >= ours } else { theirs <= ours } => {}
-            (Dated(ours, _), Dated(theirs, _)) if (theirs < ours) != (kind == Kind::First) => {}
+            (Dated(ours), Dated(theirs)) if (theirs.0 < ours.0) != (kind == Kind::First) => {}
             _ => self.clone_from(later),
         }
     }
@@ -185,7 +210,7 @@ impl Accumulator {
         match (self, kind) {
             (Empty, Kind::Count | Kind::CountDistinct) => Value::Integer(0),
             (Empty, Kind::Total) => Value::Real(0.0),
-            (Empty | Spread { count: 1, .. }, _) => Value::Null,
+            (Empty, _) => Value::Null,
             (Count(count), _) => Value::Integer(*count as i64),
             (Distinct(values), _) => Value::Integer(values.len() as i64),
             (IntegerSum { sum, .. }, Kind::Sum) => Value::Integer(*sum),
@@ -194,8 +219,10 @@ impl Accumulator {
                 let total = if lost.is_finite() { sum + lost } else { sum };
                 Value::real(if kind == Kind::Avg { total / count as f64 } else { total })
             }
-            (Spread { count, squares, .. }, _) => Value::real((squares / (count - 1) as f64).sqrt()),
-            (Extreme(value) | Dated(_, value), _) => value.clone(),
+            // For one value this is 0 / 0, and so NULL.
+            (Spread(spread), _) => Value::real((spread.squares / (spread.count - 1.0)).sqrt()),
+            (Extreme(value), _) => value.clone(),
+            (Dated(dated), _) => dated.1.clone(),
         }
     }
 }

@@ -5,9 +5,9 @@ use std::ops::Range;
 use sqlparser::ast;
 
 use crate::{
-    Column, Error, Expr, Finish, Grouping, Input, Knowledge, Select, Statement, Table,
+    Affinity, Column, Error, Expr, Finish, Grouping, Input, Knowledge, Select, Statement, Table,
     expr::{EQUAL, Node, Place},
-    lower::{Affinity, Lowering, Typed},
+    lower::{Lowering, Typed},
     scope::{Entry, Scope},
     select::SortKey,
     syntax::{Item, Placed},
@@ -76,6 +76,7 @@ impl Statement {
         let result = Table {
             columns: outputs.columns,
             knowledge: if is_complete { Knowledge::Complete } else { Knowledge::Pending },
+            ..Table::default()
         };
         let mut select = Select { inputs, filter, grouping, result, origins, outputs: exprs, finish };
         match select.plan_joins() {
@@ -194,7 +195,10 @@ impl Outputs {
             return Err(Error::new(span.clone(), format!("two columns of the result are called `{name}`"))
                 .advise("list the columns, and rename one with AS"));
         }
-        self.columns.push(Column { is_text: affinity == Affinity::Text, ..Column::new(name) });
+        self.columns.push(Column {
+            affinity: if affinity == Affinity::None { Affinity::Untyped } else { affinity },
+            ..Column::new(name)
+        });
         self.exprs.push(expr);
         Ok(())
     }
@@ -232,7 +236,7 @@ fn expand(
     };
     let mut all = Vec::new();
     for table in tables {
-        let Entry { table: Table { columns, knowledge }, merged, .. } = &scope.entries[table];
+        let Entry { table: Table { columns, knowledge, .. }, merged, .. } = &scope.entries[table];
         if *knowledge == Knowledge::Open {
             return Err(Error::new(span.clone(), "the fields of a JSON topic are not known")
                 .advise("name them here, or list the source's `columns`"));

@@ -1,6 +1,6 @@
 //! Expressions whose names have been resolved, and their evaluation.
 
-use std::{borrow::Cow, cmp::Ordering, mem::discriminant, ops::Range};
+use std::{borrow::Cow, mem::discriminant, ops::Range};
 
 use ebbway_records::Value;
 use smallvec::SmallVec;
@@ -18,8 +18,10 @@ pub(crate) struct Place {
 
 #[derive(Clone, Copy)]
 pub enum Row<'a> {
-    /// A row of one table, in which the query's columns are at `places`.
-    Spread { values: &'a [Value], places: &'a [usize] },
+    /// A row of one table, in which the query's columns are at `places`. A place past the values has the key.
+    Spread { values: &'a [Value], places: &'a [usize], key: &'a Value },
+    /// Just the query's columns of one table.
+    Own(&'a [Value]),
     /// The query's columns of each table. They are empty where a left join found no match.
     Joined(&'a [&'a [Value]]),
 }
@@ -28,7 +30,8 @@ impl<'a> Row<'a> {
     #[inline(always)]
     fn get(self, Place { table, column }: Place) -> &'a Value {
         match self {
-            Self::Spread { values, places } => &values[places[column]],
+            Self::Spread { values, places, key } => values.get(places[column]).unwrap_or(key),
+            Self::Own(values) => &values[column],
             Self::Joined(tables) => tables[table].get(column).unwrap_or(&NULL),
         }
     }
@@ -60,6 +63,8 @@ pub(crate) enum Operator {
     /// Conditions and results in turn, and perhaps one for otherwise.
     Case,
     Coalesce,
+    /// Makes a number of text that is one.
+    Numeric,
     Arithmetic(Arithmetic),
     Function(Function),
 }
@@ -127,6 +132,26 @@ impl Expr {
         }
     }
 
+    /// Shows `visit` the value, which for a column or a constant is quicker than `eval`.
+    #[inline(always)]
+    pub fn with<T>(&self, row: Row, visit: impl FnOnce(&Value) -> T) -> T {
+        let computed;
+        visit(match &self.0 {
+            Node::Column(place, _) => row.get(*place),
+            Node::Literal(value) => value,
+            Node::Call(Operator::Numeric, operands)
+                if let Node::Column(place, _) = operands[0].0
+                    && row.get(place).number().is_some() =>
+            {
+                row.get(place)
+            }
+            _ => {
+                computed = self.eval(row);
+                &computed
+            }
+        })
+    }
+
     #[inline]
     pub fn holds(&self, row: Row) -> bool {
         self.truth(row) == Some(true)
@@ -134,51 +159,59 @@ impl Expr {
 
     #[inline]
     fn truth(&self, row: Row) -> Option<bool> {
-        coerce::truth(&self.eval(row))
+        match &self.0 {
+            Node::Call(operator, operands) => operator.test(operands, row),
+            _ => self.with(row, coerce::truth),
+        }
     }
 }
 
 impl Operator {
     fn apply<'a>(&'a self, operands: &'a [Expr], row: Row<'a>) -> Cow<'a, Value> {
         let operand = |index: usize| operands[index].eval(row);
-        let truth = match self {
+        match self {
+            Self::Case => {
+                let chosen = operands.chunks(2).find(|branch| branch.len() == 1 || branch[0].holds(row));
+                chosen.map_or(Cow::Borrowed(&NULL), |branch| branch[branch.len() - 1].eval(row))
+            }
+            Self::Numeric => Cow::Owned(coerce::numeric(&operand(0)).into_owned()),
+            Self::Coalesce => {
+                (0..operands.len()).map(operand).find(|value| !value.is_null()).unwrap_or_default()
+            }
+            Self::Arithmetic(arithmetic) => {
+                Cow::Owned(operands[0].with(row, |a| operands[1].with(row, |b| arithmetic.apply(a, b))))
+            }
+            Self::Function(function) => {
+                Cow::Owned(function.apply(&(0..operands.len()).map(operand).collect::<SmallVec<[_; 3]>>()))
+            }
+            _ => {
+                Cow::Owned(self.test(operands, row).map_or(Value::Null, |truth| Value::Integer(truth.into())))
+            }
+        }
+    }
+
+    fn test(&self, operands: &[Expr], row: Row) -> Option<bool> {
+        match self {
             Self::And | Self::Or => {
-                let decisive = Some(*self == Self::Or);
+                let decisive = Some(matches!(self, Self::Or));
                 match operands[0].truth(row) {
                     first if first == decisive => decisive,
                     first => Some(operands[1].truth(row))
-                        .filter(|&second| second == decisive || first.is_some())
-                        .flatten(),
+                        .filter(|&second| second == decisive || first.is_some())?,
                 }
             }
             Self::Not => operands[0].truth(row).map(|truth| !truth),
-            Self::Compare([less, equal, greater]) => {
-                let (a, b) = (operand(0), operand(1));
-                (!a.is_null() && !b.is_null()).then(|| match Value::cmp(&a, &b) {
-                    Ordering::Less => *less,
-                    Ordering::Equal => *equal,
-                    Ordering::Greater => *greater,
+            Self::Compare(holds_for) => operands[0].with(row, |a| {
+                operands[1].with(row, |b| {
+                    (!a.is_null() && !b.is_null()).then(|| holds_for[(a.cmp(b) as i8 + 1) as usize])
                 })
-            }
-            Self::Is => Some(operand(0) == operand(1)),
-            Self::In(constants) => {
-                is_among(&operand(0), constants, operands[1..].iter().map(|other| other.eval(row)))
-            }
-            Self::Case => {
-                let chosen = operands.chunks(2).find(|branch| branch.len() == 1 || branch[0].holds(row));
-                return chosen.map_or(Cow::Borrowed(&NULL), |branch| branch[branch.len() - 1].eval(row));
-            }
-            Self::Coalesce => {
-                return (0..operands.len()).map(operand).find(|value| !value.is_null()).unwrap_or_default();
-            }
-            Self::Arithmetic(arithmetic) => return Cow::Owned(arithmetic.apply(&operand(0), &operand(1))),
-            Self::Function(function) => {
-                return Cow::Owned(
-                    function.apply(&(0..operands.len()).map(operand).collect::<SmallVec<[_; 3]>>()),
-                );
-            }
-        };
-        Cow::Owned(truth.map_or(Value::Null, |truth| Value::Integer(truth.into())))
+            }),
+            Self::Is => Some(operands[0].with(row, |a| operands[1].with(row, |b| a == b))),
+            Self::In(constants) => operands[0].with(row, |value| {
+                is_among(value, constants, operands[1..].iter().map(|other| other.eval(row)))
+            }),
+            _ => coerce::truth(&self.apply(operands, row)),
+        }
     }
 }
 

@@ -40,7 +40,6 @@ static DEFINITIONS: &[Definition] = &[
     Definition("(integer)", 1..=1, Strict(|all| integer(&all[0]).map(Value::Integer))),
     Definition("(real)", 1..=1, Strict(|all| real(&all[0]).map(Value::Real))),
     Definition("(text)", 1..=1, Strict(|all| Some(concat(all)))),
-    Definition("(numeric)", 1..=1, Strict(|all| Some(numeric(&all[0]).into_owned()))),
     Definition("abs", 1..=1, Strict(abs)),
     Definition("acos", 1..=1, Maths(f64::acos)),
     Definition("asin", 1..=1, Maths(f64::asin)),

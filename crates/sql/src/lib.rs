@@ -20,7 +20,7 @@ use std::ops::Range;
 pub use aggregate::{Accumulator, Aggregates, Moment};
 pub use coerce::text;
 pub use expr::{Expr, Row};
-pub use scope::{Column, Knowledge, Table};
+pub use scope::{Affinity, Column, Knowledge, Table};
 pub use select::{Finish, Grouping, Input, MAX_ROWS, Select};
 pub use syntax::Statement;
 

@@ -8,7 +8,7 @@ use sqlparser::ast::{
 };
 
 use crate::{
-    Column, Error, Expr, Row,
+    Affinity, Column, Error, Expr, Row,
     aggregate::{Aggregates, KINDS, Kind},
     expr::{Arithmetic, EQUAL, Node, Operator, Place},
     functions::Function,
@@ -20,34 +20,30 @@ const MAX_DEPTH: usize = 500;
 /// Aliases and BETWEEN repeat expressions, so that a short query could grow without end.
 const MAX_NODES: usize = 100_000;
 
-/// What SQLite converts the other side of a comparison to.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Affinity {
-    None,
-    /// A column that was declared with no type.
-    Untyped,
-    Text,
-    Numeric,
-}
-
 pub(crate) struct Typed(pub Expr, pub Affinity);
 
 impl Typed {
     pub fn column((place, column): (Place, Column), span: Range<usize>) -> Self {
-        Self(Expr(Node::Column(place, span)), if column.is_text { Affinity::Text } else { Affinity::Untyped })
+        Self(Expr(Node::Column(place, span)), column.affinity)
     }
 
     fn beside(self, other: Affinity) -> Expr {
         match (self.1, other) {
             (Affinity::None, Affinity::Text) => builtin("(text)", [self.0]),
-            (own, Affinity::Numeric) if own != other => builtin("(numeric)", [self.0]),
+            (own, Affinity::Numeric) if own != other => call(Operator::Numeric, [self.0]),
             _ => self.0,
         }
     }
 
     pub fn compare(self, operator: Operator, other: Self) -> Expr {
-        let (ours, theirs) = (self.1, other.1);
+        let (ours, theirs) = (self.shown_to(&other), other.shown_to(&self));
         call(operator, [self.beside(theirs), other.beside(ours)])
+    }
+
+    /// The affinity that it has for the other side of a comparison.
+    fn shown_to(&self, other: &Self) -> Affinity {
+        let is_text = self.1 == Affinity::Text || matches!(self.0.0, Node::Literal(Value::Text(_)));
+        if other.1 == Affinity::Quoted && !is_text { Affinity::Numeric } else { self.1 }
     }
 }
 
@@ -159,7 +155,13 @@ impl<'a> Lowering<'a> {
             self.aliases = aliases;
             return typed;
         }
-        Ok(Typed::column(self.scope.assume(tables, &name, &span)?, span))
+        let found = self.scope.assume(tables, &name, &span).map_err(|error| match parts[0].quote_style {
+            Some('"') => {
+                Error { message: format!("{} (text goes in single quotes)", error.message), ..error }
+            }
+            _ => error,
+        });
+        Ok(Typed::column(found?, span))
     }
 
     fn cast(&mut self, expr: &ast::Expr, to: &ast::DataType) -> Result<Typed, Error> {
@@ -305,6 +307,9 @@ impl<'a> Lowering<'a> {
             }
         }
         constants.sort();
+        if affinity == Affinity::Quoted && !matches!(constants.last(), Some(Value::Text(_))) {
+            operands[0] = call(Operator::Numeric, [operands[0].clone()]);
+        }
         Ok(call(Operator::In(constants), operands))
     }
 
@@ -380,8 +385,13 @@ impl<'a> Lowering<'a> {
         filter: Option<&ast::Expr>,
     ) -> Result<Expr, Error> {
         self.no_aggregates_in = Some("another aggregate");
-        let mut argument =
-            argument.map_or(Ok(literal(Value::Integer(1))), |argument| self.plain(argument))?;
+        let mut argument = match argument.map(|argument| self.typed(argument)).transpose()? {
+            Some(Typed(quoted, Affinity::Quoted)) if matches!(kind, Kind::Min | Kind::Max) => {
+                call(Operator::Numeric, [quoted])
+            }
+            Some(Typed(argument, _)) => argument,
+            None => literal(Value::Integer(1)),
+        };
         if let Some(filter) = filter {
             argument = call(Operator::Case, [self.plain(filter)?, argument]);
         }

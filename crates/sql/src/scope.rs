@@ -10,6 +10,21 @@ use crate::{Error, expr::Place};
 pub struct Table {
     pub columns: Vec<Column>,
     pub knowledge: Knowledge,
+    /// That of a column which is taken on trust.
+    pub affinity: Affinity,
+}
+
+/// What a comparison converts its sides to.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Affinity {
+    /// Not a column.
+    None,
+    #[default]
+    Untyped,
+    /// The same, but it may have numbers in quotes, as JSON does. Beside anything but text they count as numbers.
+    Quoted,
+    Text,
+    Numeric,
 }
 
 /// How much `columns` says.
@@ -29,15 +44,14 @@ pub enum Knowledge {
 #[derive(Clone, Debug)]
 pub struct Column {
     pub name: String,
-    /// A number that is compared with it is taken as text.
-    pub is_text: bool,
+    pub affinity: Affinity,
     /// `*` leaves it out.
     pub is_hidden: bool,
 }
 
 impl Column {
     pub fn new(name: impl Into<String>) -> Self {
-        Self { name: name.into(), is_text: false, is_hidden: false }
+        Self { name: name.into(), affinity: Affinity::Untyped, is_hidden: false }
     }
 }
 
@@ -114,10 +128,11 @@ impl Scope {
                 Err(self.ambiguous(table, name, span))
             }
             [table, ..] => {
+                let column = Column { affinity: self.entries[table].table.affinity, ..Column::new(name) };
                 if self.entries[table].table.knowledge != Knowledge::Pending || self.entries.len() == 1 {
-                    self.entries[table].table.columns.push(Column { is_hidden: true, ..Column::new(name) });
+                    self.entries[table].table.columns.push(Column { is_hidden: true, ..column.clone() });
                 }
-                Ok(self.take(table, Column::new(name)))
+                Ok(self.take(table, column))
             }
         }
     }

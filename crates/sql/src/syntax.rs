@@ -57,7 +57,7 @@ pub struct Statement {
     pub(crate) order_by: Vec<SortTerm>,
     pub(crate) limit: Option<usize>,
     pub(crate) offset: usize,
-    /// The tokens alone, so that spacing and comments make no other query of it.
+    /// The tokens alone, so that spacing, letter case and comments make no other query of it.
     pub canonical: String,
 }
 
@@ -116,7 +116,14 @@ impl Statement {
             ));
         }
         hide_operands_of_is(&mut tokens);
-        let canonical = tokens.iter().map(|token| &sql[text.range(token.span)]).collect::<Vec<_>>().join(" ");
+        let canonical = Vec::from_iter(tokens.iter().map(|token| match &token.token {
+            Token::Word(word) => word.value.to_lowercase(),
+            Token::SemiColon => String::new(),
+            _ => sql[text.range(token.span)].into(),
+        }))
+        .join(" ")
+        .trim_end()
+        .into();
         let parser =
             Parser::new(&Sqlite).with_recursion_limit(MAX_NESTING).with_tokens_with_locations(tokens);
         let statement = Reader { parser, text: &text }.statement()?;

@@ -2,14 +2,13 @@
 
 use std::sync::Arc;
 
-use ebbway_engine::{Record, RowContext, RowStage, flow::group_key};
+use compact_str::ToCompactString;
+use ebbway_engine::{Cargo, Record, RowContext, RowStage, flow::group_key};
 use ebbway_records::Value;
 use ebbway_sdo::Key;
-use ebbway_sql::Row;
-use smallvec::SmallVec;
-use xxhash_rust::xxh3::xxh3_64;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use crate::query::Windowed;
+use crate::query::{Windowed, pack, row};
 
 /// The rows of a join go to so many objects. One for each value would cost a load and a removal for each.
 const BUCKETS: u64 = 64;
@@ -33,24 +32,33 @@ impl RowStage for Forward {
             Self::ByKey => context.key().into(),
             Self::ToJoin { query, .. } if query.is_past(record, context) => return context.report_late(),
             Self::ToJoin { query, side } => {
-                let (cargo, input) = (record.to_cargo(), &query.select.inputs[*side]);
-                let tables: SmallVec<[&[Value]; 4]> = SmallVec::from_elem(&cargo.values[..], side + 1);
-                let row = Row::Joined(&tables);
-                if !query.counts_every_window() && !input.needs(row) {
+                let input = &query.select.inputs[*side];
+                if !query.counts_every_window() && !input.needs(row(record)) {
                     return;
                 }
-                let parts: SmallVec<[_; 2]> = input.partition_by.iter().map(|expr| expr.eval(row)).collect();
-                let bucket = xxh3_64(group_key(parts.iter().map(|part| &**part)).as_bytes()) % BUCKETS;
+                let hash = input
+                    .partition_by
+                    .iter()
+                    .fold(0, |hash, expr| expr.with(row(record), |value| stable_hash(value, hash)));
                 let key = if query.joins_in_one_place() {
                     Key::default()
                 } else {
-                    group_key([&Value::Integer(bucket as i64)])
+                    (hash % BUCKETS).to_compact_string()
                 };
-                drop(parts);
-                drop(tables);
+                let mut cargo = Cargo::new(record.time, record.ends_window, Vec::new());
+                cargo.bytes.reserve(64);
+                pack(record, &mut cargo.bytes);
                 return context.send(key, cargo);
             }
         };
         context.send(key, record.to_cargo());
+    }
+}
+
+/// The same for equal values, in every version and on every machine.
+fn stable_hash(value: &Value, seed: u64) -> u64 {
+    match value {
+        Value::Text(text) => xxh3_64_with_seed(text.as_bytes(), seed),
+        other => xxh3_64_with_seed(&(other.number().unwrap_or_default() + 0.0).to_le_bytes(), seed),
     }
 }

@@ -9,6 +9,8 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
+use crate::query::FAR_AHEAD;
+
 /// While an alarm is on, the key looks whether the input has ended: after this, and then ever less often.
 pub(crate) const FIRST_LOOK: Duration = Duration::from_secs(5);
 
@@ -54,6 +56,7 @@ pub(crate) struct Alarms {
     watches: Vec<Watch>,
     /// When the key was last heard, by its own clock and by the stream's.
     heard: Option<(Timestamp, Timestamp)>,
+    leap: Option<Timestamp>,
     is_silent: bool,
     deadline: Option<Timestamp>,
     #[serde(skip)]
@@ -97,8 +100,22 @@ impl Threshold {
         alarms.is_silent = true;
     }
 
-    fn hear(&self, alarms: &mut Alarms, record: &Record, context: &mut RowContext) {
-        let mut time = record.claim;
+    fn hear(&self, alarms: &mut Alarms, time: Timestamp, context: &mut RowContext) {
+        let (now, known) = (context.now(), alarms.heard.map_or(Timestamp::MIN, |(since, _)| since));
+        // A leap counts only once the next reading bears it out.
+        match alarms.leap.take().filter(|&leap| leap <= time) {
+            Some(leap) => self.hear_at(alarms, leap, context),
+            None if time > now.max(known) + FAR_AHEAD => {
+                alarms.leap = Some(time);
+                alarms.heard.iter_mut().for_each(|(_, heard_at)| *heard_at = now.max(*heard_at));
+                return;
+            }
+            None => {}
+        }
+        self.hear_at(alarms, time, context);
+    }
+
+    fn hear_at(&self, alarms: &mut Alarms, mut time: Timestamp, context: &mut RowContext) {
         if let Some(((since, _), silence)) = alarms.heard.zip(self.silence) {
             // If no timer has noticed a silence, the reading that ends it does.
             if !alarms.is_silent && time > since + silence {
@@ -106,7 +123,10 @@ impl Threshold {
             }
             if std::mem::take(&mut alarms.is_silent) {
                 time = time.max(since + silence);
-                context.emit("silence.end", time).with_number("duration", time.seconds_since(since));
+                context
+                    .emit("silence.end", time)
+                    .numbered(since.0 as u64)
+                    .with_number("duration", time.seconds_since(since));
             } else if since <= context.now() {
                 time = time.max(since);
             }
@@ -115,8 +135,11 @@ impl Threshold {
     }
 
     fn set_deadline(&self, alarms: &mut Alarms, now: Timestamp) {
-        let Some((_, heard_at)) = alarms.heard else { return };
-        let silence = self.silence.filter(|_| !alarms.is_silent).map(|silence| heard_at + silence);
+        let heard_at = alarms.heard.map_or(now, |(_, heard_at)| heard_at);
+        let silence = self
+            .silence
+            .filter(|_| alarms.heard.is_some() && !alarms.is_silent)
+            .map(|silence| heard_at + silence);
         let is_on = alarms.watches.iter().any(|watch| watch.detector.is_open());
         let look = is_on.then(|| {
             (now + FIRST_LOOK).max(Timestamp(now.0.saturating_add(now.0.saturating_sub(heard_at.0))))
@@ -223,7 +246,7 @@ impl RowStage for Threshold {
                 is_known
             });
         }
-        self.hear(alarms, record, context);
+        self.hear(alarms, record.claim, context);
         let of_its_kind =
             (!self.by_kind.is_empty()).then(|| self.by_kind.get(&*ebbway_sql::text(record.get(0)))).flatten();
         self.for_all

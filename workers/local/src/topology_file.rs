@@ -82,7 +82,7 @@ impl TopologyFile {
 fn explain(name: &str, text: &str, mistakes: Vec<Mistake>) -> anyhow::Error {
     let is_coloured = io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
     let theme = if is_coloured { GraphicalTheme::unicode() } else { GraphicalTheme::unicode_nocolor() };
-    let handler = GraphicalReportHandler::new_themed(theme).with_wrap_lines(false).with_context_lines(0);
+    let handler = GraphicalReportHandler::new_themed(theme).with_wrap_lines(false).with_context_lines(1);
     let mut message = format!("{name} has {}\n", text::count(mistakes.len() as u64, "mistake"));
     for Mistake { problem, span } in mistakes.into_iter().take(MAX_MISTAKES_SHOWN) {
         let line = line_of(text, span.start);
@@ -108,8 +108,9 @@ fn explain(name: &str, text: &str, mistakes: Vec<Mistake>) -> anyhow::Error {
         diagnostic.help = problem.help.clone();
         if text
             .lines()
-            .nth(line_of(text, span.start) - 1)
-            .is_some_and(|line| line.len() <= MAX_DRAWN_LINE_BYTES)
+            .skip(line_of(text, span.start).saturating_sub(2))
+            .take(3)
+            .all(|line| line.len() <= MAX_DRAWN_LINE_BYTES)
             && text.get(span.clone()).is_some()
         {
             diagnostic = diagnostic.with_label(LabeledSpan::underline(span));

@@ -18,6 +18,8 @@ const MAX_ROWS: usize = 1000;
 struct Latest {
     start: Timestamp,
     time: Timestamp,
+    /// What makes an entry the latest. A time that is ahead of the stream would keep it so.
+    order: Timestamp,
     rows: Vec<ebbway_engine::ResultRow>,
 }
 
@@ -48,12 +50,12 @@ impl<'a> LiveView<'a> {
         self.sinks.iter().any(|sink| sink.takes(stage))
     }
 
-    pub fn note(&mut self, event: Event) {
+    pub fn note(&mut self, event: Event, watermark: Timestamp) {
         let Some(row) = event.row.filter(|_| event.kind == "row" && self.shows(&event.stage)) else { return };
-        let new = || Latest { start: row.start, time: event.time, rows: Vec::new() };
+        let order = if row.ends_window { event.time } else { event.time.min(watermark) };
+        let new = || Latest { start: row.start, time: event.time, order, rows: Vec::new() };
         let latest = self.results.entry((event.stage, event.key)).or_insert_with(new);
-        // Row windows that differ may end at one time.
-        if (event.time, row.start) > (latest.time, latest.start) {
+        if order >= latest.order && (event.time, row.start) != (latest.time, latest.start) {
             *latest = new();
         }
         if event.time == latest.time && latest.rows.len() < MAX_ROWS {
@@ -102,7 +104,7 @@ impl<'a> LiveView<'a> {
         &self,
         stage: &str,
         key: &str,
-        Latest { start, time, rows }: &Latest,
+        Latest { start, time, order, rows }: &Latest,
     ) -> Result<LiveEntry> {
         let is_shared = key.is_empty() && self.worker.plan.segments[self.segment].0.partitions > 1;
         let field = if is_shared { format!("rows:{}", self.partition) } else { "rows".into() };
@@ -113,7 +115,7 @@ impl<'a> LiveView<'a> {
         ];
         Ok(LiveEntry {
             name: self.name(stage, key),
-            contents: Some((time.0, fields)),
+            contents: Some((order.0, fields)),
             lasts: Some(RESULTS_LAST),
         })
     }

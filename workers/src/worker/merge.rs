@@ -4,15 +4,16 @@ use std::{sync::Arc, time::Instant};
 
 use anyhow::{Context, Result, ensure};
 use ebbway_crds::Manifest;
-use ebbway_kafka::Chunk;
+use ebbway_kafka::{Chunk, Fetcher};
 use ebbway_sdo::versioned;
 use ebbway_tables::Plan;
+use tokio_util::sync::CancellationToken;
 use tracing::{Instrument, info, info_span};
 
 use super::{
     Worker,
     stint::{self, LETTER_VERSION, START_AFRESH, Stint, TICK, require_held},
-    supervisor::Shift,
+    supervisor::{Readiness, Shift, Supervisor},
 };
 use crate::service::{Deployment, failure::Refusal};
 
@@ -21,7 +22,7 @@ const FORMAT_VERSION: u8 = 1;
 const TICKS_PER_LAG: u32 = 10;
 
 /// Each such segment's number and topic.
-pub fn topics<'a>(deployment: &'a Deployment, plan: &'a Plan) -> impl Iterator<Item = (usize, String)> + 'a {
+fn topics<'a>(deployment: &'a Deployment, plan: &'a Plan) -> impl Iterator<Item = (usize, String)> + 'a {
     let segments = plan.segments.iter().enumerate().filter(|(_, (_, flow))| !flow.upstreams.is_empty());
     segments.map(|(index, (segment, _))| (index, deployment.name(&segment.name)))
 }
@@ -40,12 +41,33 @@ pub async fn prepare(deployment: &Deployment, plan: &Plan) -> Result<()> {
     Ok(())
 }
 
-pub async fn run(worker: &Worker, segment: usize, mut shift: Shift) -> Result<()> {
+/// They have a group of their own. In one with the sources, a worker could get all the light partitions.
+pub async fn serve(worker: Arc<Worker>, readiness: Arc<Readiness>, stop: &CancellationToken) -> Result<()> {
+    let (deployment, group) = (&worker.deployment, worker.deployment.name("stages"));
+    let names: Vec<_> = topics(deployment, &worker.plan).map(|(_, topic)| topic).collect();
+    if names.is_empty() {
+        return Ok(());
+    }
+    let fetcher = Arc::new(Fetcher::start(&deployment.settings, &group).inspect_err(|_| stop.cancel())?);
+    let supervisor = Supervisor::join(&deployment.settings, &group, names, readiness, stop)?;
+    supervisor.run(move |shift| run(worker.clone(), fetcher.clone(), shift)).await
+}
+
+async fn run(worker: Arc<Worker>, fetcher: Arc<Fetcher>, mut shift: Shift) -> Result<()> {
+    let worker = &*worker;
+    let (segment, _) = topics(&worker.deployment, &worker.plan)
+        .find(|(_, topic)| *topic == shift.place.topic)
+        .context("no stage reads this topic")?;
     let (Manifest { topology, policy, .. }, claimed_at) = (&worker.deployment.file.manifest, Instant::now());
     let claim = async {
-        let (partition, stored) =
-            stint::open(worker, &shift, segment, Arc::new(worker.plan.pipeline(segment, topology, policy)))
-                .await?;
+        let (partition, stored) = stint::open(
+            worker,
+            &fetcher,
+            &shift,
+            segment,
+            Arc::new(worker.plan.pipeline(segment, topology, policy)),
+        )
+        .await?;
         let offset = stored.map_or(Ok(0), |bytes| versioned::decode(FORMAT_VERSION, &bytes))?;
         require_held(
             offset,
@@ -65,7 +87,7 @@ pub async fn run(worker: &Worker, segment: usize, mut shift: Shift) -> Result<()
     };
     let (partition, offset) = claimed?;
     shift.begin();
-    Merge { stint: Stint::new(worker, &shift, segment, partition, claimed_at), offset }.work().await
+    Merge { stint: Stint::new(worker, &shift, segment, partition, claimed_at), offset }.work(&fetcher).await
 }
 
 struct Merge<'a> {
@@ -74,10 +96,10 @@ struct Merge<'a> {
 }
 
 impl Merge<'_> {
-    async fn work(mut self) -> Result<()> {
+    async fn work(mut self, fetcher: &Fetcher) -> Result<()> {
         let Stint { worker, shift, .. } = self.stint;
         let (mut letters, mut ticks, mut count) =
-            (worker.fetcher.subscribe(&shift.place, self.offset), tokio::time::interval(TICK), 0);
+            (fetcher.subscribe(&shift.place, self.offset), tokio::time::interval(TICK), 0);
         if self.stint.partition.needs_reconfiguring() {
             self.stint.reconfigure(&self.position()?, self.offset).await?;
         }

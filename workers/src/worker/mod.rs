@@ -33,7 +33,7 @@ use self::{
     metrics::Metrics,
     sinks::Routes,
     source::Source,
-    supervisor::{Readiness, Shift, Supervisor},
+    supervisor::{Readiness, Supervisor},
     telemetry::Telemetry,
     webhook::Webhook,
 };
@@ -177,28 +177,13 @@ impl Worker {
             if stop.run_until_cancelled(self.control.caught_up()).await.is_none() {
                 return Ok(());
             }
-            let of_stages = merge::topics(&self.deployment, &self.plan).map(|(_, topic)| topic);
-            let topics = self.sources.iter().map(|source| source.topic.clone()).chain(of_stages).collect();
-            let supervisor = Supervisor::join(
-                &self.deployment.settings,
-                &self.deployment.prefix,
-                topics,
-                readiness,
-                stop,
-            )?;
-            let worker = self.clone();
-            let work = move |shift: Shift| {
-                let worker = worker.clone();
-                async move {
-                    let segment = merge::topics(&worker.deployment, &worker.plan)
-                        .find(|(_, topic)| *topic == shift.place.topic);
-                    match segment {
-                        Some((segment, _)) => merge::run(&worker, segment, shift).await,
-                        None => task::run(&worker, shift).await,
-                    }
-                }
-            };
-            supervisor.run(work).await
+            let (Deployment { settings, prefix, .. }, worker) = (&*self.deployment, self.clone());
+            let topics = self.sources.iter().map(|source| source.topic.clone()).collect();
+            let sources = Supervisor::join(settings, prefix, topics, readiness.clone(), stop)?;
+            let of_sources = sources.run(move |shift| task::run(worker.clone(), shift));
+            let (of_sources, of_stages) =
+                tokio::join!(of_sources, merge::serve(self.clone(), readiness, stop));
+            of_sources.and(of_stages)
         };
         let webhooks = join_all(webhooks.into_iter().map(|webhook| webhook.serve(self.clone(), stop)));
         let (watched, processed, delivered) = tokio::join!(watch, partitions, webhooks);

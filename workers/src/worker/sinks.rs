@@ -57,16 +57,16 @@ impl Routes {
         Ok(Self { topics, standard_output, dead_letter_topic })
     }
 
-    pub async fn send_event(&self, event: &Event, publisher: &mut Publisher) -> Result<()> {
-        let mut bytes = serde_json::to_vec(event)?;
+    pub async fn send_event(&self, event: &Event, bytes: &[u8], publisher: &mut Publisher) -> Result<()> {
         // Those with no key of their own keep their order by that of their stage.
         let key = Some(if event.key.is_empty() { event.stage.as_str() } else { &event.key });
         for (_, topic) in self.topics.iter().filter(|(sink, _)| sink.takes(&event.stage)) {
-            publisher.send(Outgoing { topic, partition: None, key, bytes: &bytes }).await?;
+            publisher.send(Outgoing { topic, partition: None, key, bytes }).await?;
         }
         if let Some(mut output) = self.standard_output.as_ref() {
-            bytes.push(b'\n');
-            output.write_all(&bytes).map_err(|error| Refusal(format!("cannot write events: {error}")))?;
+            output
+                .write_all(&[bytes, b"\n"].concat())
+                .map_err(|error| Refusal(format!("cannot write events: {error}")))?;
         }
         Ok(())
     }

@@ -88,7 +88,7 @@ impl Source {
             sources.iter().find(|source| source.segment == index).map_or(1, |source| source.partitions)
         };
         let plan = plan(&deployment.file, partitions).map_err(|problem| Refusal(problem.message))?;
-        sources.iter_mut().for_each(|source| plan.prepare(source.segment, &source.spec, &mut source.schema));
+        sources.iter_mut().for_each(|source| plan.prepare(source.segment, &mut source.schema));
         Ok((plan, sources))
     }
 

@@ -7,8 +7,8 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
-use ebbway_engine::{Output, Partition, Pipeline};
-use ebbway_kafka::{Outgoing, Publisher};
+use ebbway_engine::{EventWriter, Output, Partition, Pipeline};
+use ebbway_kafka::{Fetcher, Outgoing, Publisher};
 use ebbway_local::policy;
 use ebbway_records::{Rejection, Timestamp};
 use ebbway_sdo::{Limits, versioned};
@@ -78,6 +78,7 @@ fn limits(worker: &Worker, shift: &Shift) -> Limits {
 /// Claims a partition's shard. Returns the position of its last checkpoint too.
 pub async fn open(
     worker: &Worker,
+    fetcher: &Fetcher,
     shift: &Shift,
     segment: usize,
     pipeline: Arc<Pipeline>,
@@ -93,9 +94,12 @@ pub async fn open(
     )
     .await?;
     ensure!(
-        stored.is_some() || worker.fetcher.committed(place).await?.is_none(),
+        stored.is_some() || fetcher.committed(place).await?.is_none(),
         Refusal(format!("Redis has lost this partition's state; restore Redis, or {START_AFRESH}"))
     );
+    for stage in partition.restarted_stages() {
+        tracing::warn!("`{stage}` has changed, so its open windows are dropped");
+    }
     Ok((partition, stored))
 }
 
@@ -161,10 +165,13 @@ impl<'a> Stint<'a> {
                 .send(Outgoing { topic: &self.targets[target], partition: Some(partition), key: None, bytes })
                 .await?;
         }
+        let (mut writer, mut bytes) = (EventWriter::default(), Vec::new());
         for event in events {
+            bytes.clear();
+            writer.write(&event.item, &mut bytes);
             self.recorder.count_event(&event.item);
-            self.worker.routes.send_event(&event.item, &mut self.publisher).await?;
-            self.live_view.note(event.item);
+            self.worker.routes.send_event(&event.item, &bytes, &mut self.publisher).await?;
+            self.live_view.note(event.item, self.partition.watermark());
         }
         late.into_iter().for_each(|stage| self.recorder.count_late(stage));
         self.reject(rejections.into_iter().map(|rejection| rejection.item).collect()).await

@@ -3,8 +3,8 @@
 use std::{
     collections::HashMap,
     sync::{
-        Arc,
-        atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
+        Arc, Mutex, MutexGuard, PoisonError,
+        atomic::{AtomicUsize, Ordering::Relaxed},
     },
     time::Duration,
 };
@@ -27,18 +27,23 @@ const LEAVING_TIME: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub struct Readiness {
-    is_member: AtomicBool,
-    owned: AtomicUsize,
+    /// For each group, the partitions that it has given this worker; `None` while the worker is no member.
+    groups: Mutex<HashMap<String, Option<usize>>>,
     running: AtomicUsize,
 }
 
 impl Readiness {
+    fn groups(&self) -> MutexGuard<'_, HashMap<String, Option<usize>>> {
+        self.groups.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     pub fn is_ready(&self) -> bool {
-        self.is_member.load(Relaxed) && self.running.load(Relaxed) >= self.owned()
+        let is_member = self.groups().values().min().is_some_and(Option::is_some);
+        is_member && self.running.load(Relaxed) >= self.owned()
     }
 
     pub fn owned(&self) -> usize {
-        self.owned.load(Relaxed)
+        self.groups().values().flatten().sum()
     }
 }
 
@@ -66,6 +71,8 @@ impl Drop for Shift {
 }
 
 pub struct Supervisor {
+    name: String,
+    is_member: bool,
     group: Group,
     changes: mpsc::Receiver<Change>,
     readiness: Arc<Readiness>,
@@ -84,7 +91,17 @@ impl Supervisor {
         stop: &CancellationToken,
     ) -> Result<Self> {
         let (group, changes) = Group::join(settings, name, topics).inspect_err(|_| stop.cancel())?;
-        Ok(Self { group, changes, readiness, stop: stop.clone(), tasks: HashMap::new(), failure: None })
+        readiness.groups().insert(name.into(), None);
+        Ok(Self {
+            name: name.into(),
+            is_member: false,
+            group,
+            changes,
+            readiness,
+            stop: stop.clone(),
+            tasks: HashMap::new(),
+            failure: None,
+        })
     }
 
     pub async fn run<Task>(mut self, task: impl Fn(Shift) -> Task + Clone + Send + 'static) -> Result<()>
@@ -95,11 +112,11 @@ impl Supervisor {
             match change {
                 Some(Change::Assigned(places)) => {
                     places.into_iter().for_each(|place| self.start(place, task.clone()));
-                    self.readiness.owned.store(self.tasks.len(), Relaxed);
-                    self.readiness.is_member.store(true, Relaxed);
+                    self.is_member = true;
+                    self.report();
                 }
                 Some(Change::Revoked { places, is_lost, done }) => {
-                    self.readiness.is_member.fetch_and(!is_lost, Relaxed);
+                    self.is_member &= !is_lost;
                     self.end(places, if is_lost { Duration::ZERO } else { HANDOVER_TIME }).await;
                     drop(done);
                 }
@@ -110,11 +127,15 @@ impl Supervisor {
                 }
             }
         }
-        self.readiness.is_member.store(false, Relaxed);
+        self.is_member = false;
         self.end(self.tasks.keys().cloned().collect(), HANDOVER_TIME).await;
         self.group.leave();
         _ = timeout(LEAVING_TIME, async { while self.changes.recv().await.is_some() {} }).await;
         self.failure.map_or(Ok(()), Err)
+    }
+
+    fn report(&self) {
+        self.readiness.groups().insert(self.name.clone(), self.is_member.then_some(self.tasks.len()));
     }
 
     fn start<Task>(&mut self, place: Place, task: impl Fn(Shift) -> Task + Send + 'static)
@@ -156,7 +177,7 @@ impl Supervisor {
     async fn end(&mut self, places: Vec<Place>, patience: Duration) {
         let deadline = Instant::now() + patience;
         let tasks: Vec<_> = places.into_iter().filter_map(|place| self.tasks.remove_entry(&place)).collect();
-        self.readiness.owned.store(self.tasks.len(), Relaxed);
+        self.report();
         tasks
             .iter()
             .for_each(|(_, (stop, task))| if patience.is_zero() { task.abort() } else { stop.cancel() });

@@ -54,6 +54,7 @@ pub struct Job {
     pub spec: Value,
     pub policy: Value,
     pub fences: Vec<Value>,
+    pub program: PathBuf,
     folder: TempDir,
 }
 
@@ -73,6 +74,7 @@ impl Job {
             spec,
             policy: json!({}),
             fences: vec![circle("depot", 0.0, 100.0)],
+            program: env!("CARGO_BIN_EXE_ebbway").into(),
             folder: tempfile::tempdir().unwrap(),
         }
     }
@@ -119,7 +121,7 @@ impl Job {
     }
 
     pub fn ebbway(&self, arguments: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_ebbway"));
+        let mut command = Command::new(&self.program);
         command
             .args(arguments.split_whitespace())
             .current_dir(self.folder.path())

@@ -6,5 +6,6 @@ mod examples;
 mod fences;
 mod harness;
 mod inputs;
+mod queries;
 mod speeding;
 mod state;

@@ -23,7 +23,7 @@ use serde_json::{Value, json};
 use crate::{harness::*, http::Receiver};
 
 #[derive(Clone, Copy, PartialEq)]
-enum Topic {
+pub enum Topic {
     Keyed,
     /// Each record goes to the next partition, so every vehicle is spread over all of them.
     Scattered,
@@ -88,7 +88,7 @@ impl Fleet {
     }
 }
 
-fn feed(
+pub fn feed(
     rows: &[Value],
     topic: Topic,
     name: &str,
@@ -123,7 +123,7 @@ fn let_work(worker: &Worker) -> Result<()> {
     Ok(())
 }
 
-fn kill(site: &mut Site) -> Result<Vec<Worker>> {
+pub fn kill(site: &mut Site) -> Result<Vec<Worker>> {
     let (mut first, mut second) = (site.worker()?, site.worker()?);
     let_work(&first)?;
     first.server.kill();
@@ -133,7 +133,7 @@ fn kill(site: &mut Site) -> Result<Vec<Worker>> {
     Ok(vec![third])
 }
 
-fn scale(site: &mut Site) -> Result<Vec<Worker>> {
+pub fn scale(site: &mut Site) -> Result<Vec<Worker>> {
     let first = site.worker()?;
     let_work(&first)?;
     let (second, third) = (site.worker()?, site.worker()?);
@@ -144,11 +144,19 @@ fn scale(site: &mut Site) -> Result<Vec<Worker>> {
     Ok(vec![second, third])
 }
 
-fn freeze(site: &mut Site) -> Result<Vec<Worker>> {
+pub fn freeze(site: &mut Site) -> Result<Vec<Worker>> {
     let (frozen, other) = (site.worker()?, site.worker()?);
     let_work(&frozen)?;
     frozen.server.signal("STOP")?;
-    let takeovers = |worker: &Worker| worker.server.log().matches("taken over").count();
+    let of_the_source = format!("partition={}/", site.name);
+    let takeovers = |worker: &Worker| {
+        worker
+            .server
+            .log()
+            .lines()
+            .filter(|line| line.contains("taken over") && line.contains(&of_the_source))
+            .count()
+    };
     eventually("a takeover", || Ok((takeovers(&other) >= PARTITIONS as usize).then_some(())))?;
     let_work(&other)?;
     let before = takeovers(&frozen);
@@ -158,7 +166,7 @@ fn freeze(site: &mut Site) -> Result<Vec<Worker>> {
     Ok(vec![frozen, other])
 }
 
-fn roll_back(site: &mut Site) -> Result<Vec<Worker>> {
+pub fn roll_back(site: &mut Site) -> Result<Vec<Worker>> {
     let workers = vec![site.worker()?, site.worker()?];
     workers.iter().try_for_each(let_work)?;
     site.redis.cli("save")?;

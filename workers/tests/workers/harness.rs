@@ -194,7 +194,8 @@ pub struct Worker {
 
 impl Worker {
     pub fn once_ready(self) -> Result<Self> {
-        self.await_log("taken over")?;
+        let is_of_a_source = |line: &str| line.contains("taken over") && !line.contains("partition=ebbway.");
+        eventually("a takeover", || Ok(self.server.log().lines().any(is_of_a_source).then_some(())))?;
         eventually("readiness", || Ok(self.get("/readyz")?.starts_with("HTTP/1.0 200").then_some(())))?;
         Ok(self)
     }

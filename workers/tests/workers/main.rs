@@ -5,5 +5,6 @@ mod faults;
 mod harness;
 mod http;
 mod operations;
+mod queries;
 mod refusals;
 mod servers;

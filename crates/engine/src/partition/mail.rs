@@ -164,8 +164,7 @@ impl Partition {
                     self.rows.mail.released.iter().take(ROWS_PER_FETCH).map(|item| item.load.key.clone());
                 self.fetch(keys.collect()).await?;
             }
-            if self.may_be_due(now) && self.fire_timers(now, (0, &[]), output).await? || self.is_full(output)
-            {
+            if self.may_be_due(now) && self.fire_timers(now, None, output).await? || self.is_full(output) {
                 return Ok(true);
             }
             let Some(Item { rank, load: Load { port, key, cargo }, .. }) =
@@ -189,7 +188,7 @@ impl Partition {
             self.release(handle)?;
         }
         let now = self.rows.mail.receiver.watermark().max(self.rows.times.now);
-        if self.fire_timers(now, (0, &[]), output).await? {
+        if self.fire_timers(now, None, output).await? {
             return Ok(true);
         }
         self.move_to(now).map(|()| false)

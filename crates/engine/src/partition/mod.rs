@@ -92,6 +92,11 @@ impl Partition {
         Ok((partition, header.map(|header| header.position.into())))
     }
 
+    /// The queries whose windows start afresh, as they are not what they were at the last checkpoint.
+    pub fn restarted_stages(&self) -> &[Key] {
+        &self.rows.restarted
+    }
+
     pub fn accounts(&self) -> Accounts {
         self.accounts
     }
@@ -246,6 +251,12 @@ impl Partition {
                 Some(subject) => subject.prefetch(&self.pipeline),
                 None => missing.push(key.into()),
             });
+        if !self.pipeline.flow.is_empty() {
+            for &index in indexes {
+                prefetch(&feed.stamps.clock[index as usize]);
+                feed.batch.values(&feed.batch.rows[index as usize]).iter().step_by(2).for_each(prefetch);
+            }
+        }
         self.fetch(missing).await?;
 
         if self.resume_at.take().is_none() {
@@ -257,7 +268,7 @@ impl Partition {
                 prefetch(&feed.batch.rows[ahead as usize]);
             }
             let now = feed.stamps.clock[index as usize];
-            if self.may_be_due(now) && self.fire_timers(now, (stretch.start, clock), output).await? {
+            if self.may_be_due(now) && self.fire_timers(now, Some((feed.stamps, &stretch)), output).await? {
                 self.resume_at = Some(index);
                 return Ok(true);
             }
@@ -270,11 +281,11 @@ impl Partition {
             }
             self.release(handle)?;
         }
-        if self.fire_timers(end, (stretch.start, clock), output).await? {
+        if self.fire_timers(end, Some((feed.stamps, &stretch)), output).await? {
             self.resume_at = Some(stretch.end);
             return Ok(true);
         }
-        self.rows.times.set(end);
+        self.rows.times.set(end, feed.stamps.doubt_us(stretch.end - 1));
         self.advance(end).map(|()| false)
     }
 
@@ -282,7 +293,7 @@ impl Partition {
     fn on_row(&mut self, feed: &Feed, index: u32, key: &str, handle: Handle, output: &mut Output) {
         let row = &feed.batch.rows[index as usize];
         let origin = Origin::Row(feed, row);
-        self.rows.times.set(self.now);
+        self.rows.times.set(self.now, feed.stamps.doubt_us(index));
         self.rows.rank = feed.first_rank.map_or(row.time.0, |first| first + i64::from(index));
         if let Some(fault) = row.fault {
             self.subjects.object_mut(handle).track.heard_at = self.now;

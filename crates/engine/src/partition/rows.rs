@@ -9,7 +9,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::{Error, Partition, mail::Mail};
 use crate::{
     Cargo, Event, Feed, Output, Record, ResultRow, RowContext,
-    flow::{Field, Flow, Link, Node, Scope},
+    flow::{Field, Flow, Link, Node, OVERFLOW, Scope},
     row_stage::{Request, Requests, Times},
     stage::State,
     subject::{Sections, save_states},
@@ -17,7 +17,7 @@ use crate::{
 };
 
 const FORMAT_VERSION: u8 = 1;
-/// The annex with what belongs to no key: `version | times | mail | the states of the partition's own nodes`.
+/// The annex with what belongs to no key: `version | times | mail | each node's name and identity | the states of the partition's own nodes`.
 pub const ANNEX_KEY: Key = Key::const_new("\0");
 
 /// A node's annexes start with this, and go on with a number and a key.
@@ -58,7 +58,7 @@ impl<'a> Origin<'a> {
         (time, rank): (Timestamp, i64),
         link: &Link,
         values: &'v [Value],
-        places: &'v [usize],
+        places: (&'v [usize], &'v Value),
     ) -> Record<'v> {
         let claim = if let Self::Row(_, row) = self { row.clock_claim } else { time };
         Record {
@@ -87,6 +87,8 @@ impl<'a> Origin<'a> {
     }
 }
 
+type Stored = (Times, Mail, Vec<(Key, [u8; 6])>);
+
 /// The flow's side of a partition.
 pub struct Rows {
     partition: u16,
@@ -94,6 +96,8 @@ pub struct Rows {
     /// That of the row which is being worked on.
     pub rank: i64,
     pub mail: Mail,
+    /// The stages that have changed since their state was stored.
+    pub restarted: Vec<Key>,
     shared: Vec<State>,
     /// The earliest deadline of those; `MAX` if they have none.
     pub shared_deadline: Timestamp,
@@ -109,11 +113,16 @@ pub struct Rows {
 
 impl Rows {
     pub fn open(flow: &Flow, partition: u16, stored: Option<&[u8]>) -> Result<Self, Cause> {
-        let ((times, mut mail), states) = match stored {
+        let ((times, mut mail, nodes), states): (Stored, _) = match stored {
             Some(bytes) => postcard::take_from_bytes(after_version(bytes, FORMAT_VERSION)?)?,
-            None => ((Times::UNKNOWN, Mail::new()), &[][..]),
+            None => ((Times::UNKNOWN, Mail::new(), Vec::new()), &[][..]),
         };
         mail.connect(flow, partition)?;
+        let is_changed = |node: &&Node| {
+            nodes.iter().any(|(name, _)| *name == node.name)
+                && !nodes.contains(&(node.name.clone(), node.codec.identity))
+        };
+        let restarted = flow.nodes.iter().filter(is_changed).map(|node| node.name.clone()).collect();
         let sections = Sections::read(states)?;
         let shared = flow.shared().map(|node| sections.state(&node.codec)).collect::<Result<_, _>>()?;
         let (requests, pending, wanted, stowed) = Default::default();
@@ -122,6 +131,7 @@ impl Rows {
             partition,
             times,
             rank: 0,
+            restarted,
             mail,
             shared,
             shared_deadline,
@@ -136,7 +146,8 @@ impl Rows {
     }
 
     pub fn save(&self, flow: &Flow) -> Result<Vec<u8>, Cause> {
-        let mut bytes = postcard::to_stdvec(&(FORMAT_VERSION, self.times, &self.mail))?;
+        let nodes = Vec::from_iter(flow.nodes.iter().map(|node| (&node.name, node.codec.identity)));
+        let mut bytes = postcard::to_stdvec(&(FORMAT_VERSION, self.times, &self.mail, nodes))?;
         save_states(flow.shared().map(|node| &node.codec).zip(&self.shared), &mut bytes)?;
         Ok(bytes)
     }
@@ -144,12 +155,14 @@ impl Rows {
     /// The deadlines between the stretch before and this one come at their own times.
     pub fn begin_stretch(&mut self, start: Timestamp) {
         if start < self.times.now || self.times.now == Timestamp::MIN {
-            self.times.set(start);
+            self.times.now = start;
         }
     }
 
-    pub fn begin_deadline(&mut self, deadline: Timestamp) {
-        self.times.set(self.times.now.max(deadline));
+    pub fn begin_deadline(&mut self, deadline: Timestamp, doubt_us: i64) {
+        if deadline > self.times.now {
+            self.times.set(deadline, doubt_us);
+        }
         self.rank = i64::MAX;
     }
 
@@ -271,7 +284,7 @@ fn note_late(
         output.emit(Event::new("late", &format!("{stage}.late"), &crate::flow::label(key), record.time));
     event.row = Some(ResultRow { start: record.time, ends_window: false, names, values: record.to_vec() });
     origin.inspect(|origin| add_record(event, &origin.rejection(Fault::Malformed, String::new())));
-    let contents = xxh3_64(&postcard::to_stdvec(&(&event.details, record.values)).unwrap_or_default());
+    let contents = xxh3_64(&postcard::to_stdvec(&(&event.details, record.to_vec())).unwrap_or_default());
     event.numbered(contents).numbered(if origin.is_some() { 0 } else { record.rank as u64 });
 }
 
@@ -287,10 +300,11 @@ impl Partition {
         output: &mut Output,
     ) -> bool {
         let (flow, rank) = (&*self.pipeline.flow, self.rows.rank);
-        let states = &mut self.subjects.object_mut(handle).states[self.pipeline.stages.len()..];
+        let subject = self.subjects.object_mut(handle);
+        let states = &mut subject.states[self.pipeline.stages.len()..];
         let (values, mut late_for) = (origin.values(flow), None);
         for (link, places) in &flow.of_records {
-            let record = origin.record((time, rank), link, &values, places);
+            let record = origin.record((time, rank), link, &values, (places, &subject.key));
             // A stage that joins a table with itself reads each record twice.
             if self.rows.give((flow, link), (key, states), &record, output)
                 && late_for.replace(&flow.nodes[link.node].name) != Some(&flow.nodes[link.node].name)
@@ -311,12 +325,12 @@ impl Partition {
         output: &mut Output,
     ) {
         let flow = &*self.pipeline.flow;
-        let values = origin.values(flow);
+        let (values, as_column) = (origin.values(flow), key.into());
         for stage in
             flow.of_records.chunk_by(|(a, _), (b, _)| flow.nodes[a.node].name == flow.nodes[b.node].name)
         {
             let (link, places) = &stage[0];
-            let record = origin.record((time, 0), link, &values, places);
+            let record = origin.record((time, 0), link, &values, (places, &as_column));
             note_late((flow, link), key, &record, Some(origin), output);
         }
     }
@@ -375,7 +389,12 @@ impl Partition {
                 self.give_cargo(handle, key, &link, &cargo, output);
             } else if let Some(event) = output.events.get(self.rows.events_seen).map(|emitted| &emitted.item)
             {
-                let readers = self.pipeline.flow.of_events.iter().filter(|(stage, ..)| *stage == event.stage);
+                let readers = self
+                    .pipeline
+                    .flow
+                    .of_events
+                    .iter()
+                    .filter(|(stage, ..)| *stage == event.stage && event.kind != OVERFLOW);
                 self.rows
                     .pending
                     .extend(readers.map(|(_, link, fields)| (link.clone(), cargo(event, fields))));
@@ -386,41 +405,46 @@ impl Partition {
         }
     }
 
-    /// Acts on the key's deadlines up to `through`; with none, on all, as the key is being removed.
+    /// Acts on the key's deadlines up to `through`.
     pub(super) async fn fire_nodes(
         &mut self,
         handle: Handle,
         key: &str,
-        through: Option<Timestamp>,
+        through: Timestamp,
         output: &mut Output,
     ) -> Result<(), Error> {
         for number in 0..self.pipeline.flow.nodes.len() {
-            let mut is_due = self.pipeline.flow.nodes[number].scope == Scope::Key;
-            if is_due && through.is_none() {
-                self.settle(handle, key, output).await?;
-                self.call_node(number, handle, key, output, |node, state, context| {
-                    node.stage.on_remove(state, context)
-                });
-            }
+            let mut is_due = true;
             while is_due {
                 if self.rows.has_work(&self.pipeline.flow, output) {
                     self.settle(handle, key, output).await?;
                 }
-                is_due = self.call_node(number, handle, key, output, |node, state, context| {
-                    let is_due = node
-                        .stage
-                        .deadline(state)
-                        .is_some_and(|deadline| deadline <= through.unwrap_or(Timestamp::MAX));
-                    is_due.then(|| node.stage.on_deadline(state, context)).is_some()
-                });
+                is_due = self.pipeline.flow.nodes[number].scope == Scope::Key
+                    && self.call_node(number, handle, key, output, |node, state, context| {
+                        let is_due = node.stage.deadline(state).is_some_and(|deadline| deadline <= through);
+                        is_due.then(|| node.stage.on_deadline(state, context)).is_some()
+                    });
             }
         }
-        // A flow may have only nodes of the partition's own, which read what the stages of fixes emit.
-        if self.rows.has_work(&self.pipeline.flow, output) {
-            self.settle(handle, key, output).await
-        } else {
-            Ok(())
+        Ok(())
+    }
+
+    pub(super) async fn remove_from_nodes(
+        &mut self,
+        handle: Handle,
+        key: &str,
+        output: &mut Output,
+    ) -> Result<(), Error> {
+        self.settle(handle, key, output).await?;
+        for number in 0..self.pipeline.flow.nodes.len() {
+            if self.pipeline.flow.nodes[number].scope == Scope::Key {
+                self.call_node(number, handle, key, output, |node, state, context| {
+                    node.stage.on_remove(state, context)
+                });
+                self.settle(handle, key, output).await?;
+            }
         }
+        Ok(())
     }
 
     pub(super) fn fire_shared(&mut self, deadline: Timestamp, output: &mut Output) {

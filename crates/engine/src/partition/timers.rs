@@ -1,10 +1,12 @@
 //! What happens because time passes. Each key has one timer, for the earliest of all its deadlines.
 
+use std::ops::Range;
+
 use ebbway_records::Timestamp;
 use ebbway_sdo::{Handle, Lifecycle, Timer};
 
 use super::{Error, Partition};
-use crate::{Output, Trigger, stage::Notice};
+use crate::{Output, Stamps, Trigger, stage::Notice};
 
 /// Lets a caller that is closing take a checkpoint, where timers load many keys and emit little.
 const BUFFERED_BYTES_PER_CALL: usize = 256 << 10;
@@ -18,7 +20,7 @@ impl Partition {
             return self.read_mail(output).await;
         }
         self.rows.events_seen = output.events.len();
-        let has_more = self.fire_timers(Timestamp::MAX, (0, &[]), output).await?;
+        let has_more = self.fire_timers(Timestamp::MAX, None, output).await?;
         if !has_more {
             self.rows.times.watermark = Timestamp::MAX;
         }
@@ -31,14 +33,17 @@ impl Partition {
         self.subjects.may_be_due(now.0) || self.rows.shared_deadline < now
     }
 
-    /// Acts on the deadlines before `now`, in a stretch that has the `clock` from row `first` on. Returns
+    /// Acts on the deadlines before `now`, which may be in a stretch of a batch. Returns
     /// whether it has stopped early, for its output to be taken.
     pub(super) async fn fire_timers(
         &mut self,
         now: Timestamp,
-        (first, clock): (u32, &[Timestamp]),
+        stretch: Option<(&Stamps, &Range<u32>)>,
         output: &mut Output,
     ) -> Result<bool, Error> {
+        let (first, clock) = stretch.map_or((0, &[][..]), |(stamps, rows)| {
+            (rows.start, &stamps.clock[rows.start as usize..rows.end as usize])
+        });
         let buffered_at_start = self.buffered_bytes();
         loop {
             // What keys emit at some deadline is in time for the partition's own nodes at the same.
@@ -58,7 +63,10 @@ impl Partition {
             }
             // A key whose clock is behind can set a deadline that is past already.
             output.trigger = output.trigger.max(Trigger { row: first + passed_at as u32, deadline });
-            self.rows.begin_deadline(deadline);
+            self.rows.begin_deadline(
+                deadline,
+                stretch.map_or(0, |(stamps, _)| stamps.doubt_us(first + passed_at as u32)),
+            );
             match timer {
                 Some(timer) => self.wake(timer, clock.last().map_or(now, |&end| end), output).await?,
                 None => self.fire_shared(deadline, output),
@@ -74,7 +82,7 @@ impl Partition {
         }
         let handle = self.subjects.acquire(key, None)?;
         self.subjects.set_timer(handle, None);
-        let (retention, subject) = (self.retention(), self.subjects.object_mut(handle));
+        let (retention, subject) = (self.retention(handle), self.subjects.object_mut(handle));
         let heard_at = subject.track.heard_at;
         subject.notify(
             &self.pipeline,
@@ -90,13 +98,19 @@ impl Partition {
             }
             _ => {}
         }
-        self.fire_nodes(handle, key, Some(deadline), output).await?;
+        self.fire_nodes(handle, key, deadline, output).await?;
         self.release_or_remove(handle)
     }
 
     #[inline(always)]
-    fn retention(&self) -> Option<std::time::Duration> {
-        self.pipeline.retention.filter(|_| self.rows.times.ended_at.is_none())
+    fn retention(&mut self, handle: Handle) -> Option<std::time::Duration> {
+        let retention = self.pipeline.retention.filter(|_| self.rows.times.ended_at.is_none())?;
+        let is_needed = self
+            .subjects
+            .object_mut(handle)
+            .nodes(&self.pipeline)
+            .any(|(node, state)| node.stage.owes_results(state));
+        (!is_needed).then_some(retention)
     }
 
     pub(super) async fn discard(
@@ -110,7 +124,7 @@ impl Partition {
         let subject = self.subjects.object_mut(handle);
         subject.notify(&self.pipeline, key, Notice::Silence(i64::MAX), None, output);
         subject.notify(&self.pipeline, key, Notice::Remove, Some(time), output);
-        self.fire_nodes(handle, key, None, output).await?;
+        self.remove_from_nodes(handle, key, output).await?;
         let subject = self.subjects.remove(handle);
         self.subjects.lifecycle_mut().passivate(key, subject);
         Ok(())
@@ -134,7 +148,7 @@ impl Partition {
 
     #[inline(always)]
     pub(super) fn release(&mut self, handle: Handle) -> Result<(), Error> {
-        let retention = self.retention();
+        let retention = self.retention(handle);
         let subject = self.subjects.object_mut(handle);
         let mut wanted = subject.deadline(retention);
         if !self.pipeline.flow.is_empty() {

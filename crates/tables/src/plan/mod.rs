@@ -15,7 +15,7 @@ use ebbway_engine::{
     flow::{Flow, Link, Scope, Segment},
 };
 use ebbway_records::{Schema, find_column};
-use ebbway_sql::{Column, Knowledge, Table};
+use ebbway_sql::{Affinity, Column, Knowledge, Table};
 
 use self::stream::{Keying, Kind, Stream, Timing, event_table};
 use crate::{Customs, forward::Forward};
@@ -134,10 +134,9 @@ impl Plan {
     }
 
     /// Has a source's schema give the rows what the stages read of them.
-    pub fn prepare(&self, segment: usize, source: &Source, schema: &mut Schema) {
+    pub fn prepare(&self, segment: usize, schema: &mut Schema) {
         let flow = &self.segments[segment].1;
-        let key = source.key.as_ref().and_then(|key| find_column(&flow.columns, key));
-        schema.want(&flow.columns, key);
+        schema.want(&flow.columns);
         schema.inlines_rejected = flow.reads_rejected();
     }
 
@@ -165,13 +164,26 @@ enum Lookup {
 impl Planner<'_> {
     fn add_source(&mut self, source: &Source, facts: &SourceFacts) {
         let segment = self.add_segment(source.name.clone(), facts.partitions);
-        let mut table =
-            Table { columns: facts.columns.iter().map(Column::new).collect(), knowledge: facts.knowledge };
-        for (_, field) in source.fields().filter(|_| facts.knowledge != Knowledge::Complete) {
+        let affinity = if source.format == Format::Jsonl { Affinity::Quoted } else { Affinity::Untyped };
+        let mut table = Table {
+            columns: facts.columns.iter().map(Column::new).collect(),
+            knowledge: facts.knowledge,
+            affinity,
+        };
+        for field in source
+            .fields()
+            .map(|(_, field)| field)
+            .chain(source.text_columns.iter().map(String::as_str))
+            .filter(|_| facts.knowledge != Knowledge::Complete)
+        {
             table.columns.extend(table.find(field).is_none().then(|| Column::new(field)));
         }
         let key = source.key.as_ref().and_then(|key| Some(table.find(key)?.name.clone()));
-        table.columns.iter_mut().for_each(|column| column.is_text = Some(&column.name) == key.as_ref());
+        for column in &mut table.columns {
+            let is_text = Some(&column.name) == key.as_ref()
+                || find_column(&source.text_columns, &column.name).is_some();
+            column.affinity = if is_text { Affinity::Text } else { affinity };
+        }
         let is_keyed = source.key.is_some() || source.format == Format::Jt808;
         let records = Stream {
             name: source.name.clone(),

@@ -10,7 +10,7 @@ use ebbway_sql::{Column, Expr, Help, Select, Statement};
 use super::{
     FOR_EVER, Lookup, Planner,
     keyed::{Together, key_columns},
-    stream::{Keying, Kind, Spread, Stream, Timing},
+    stream::{Keying, Kind, Spread, Stream, Timing, event_column},
 };
 use crate::{
     forward::Forward,
@@ -56,15 +56,15 @@ impl Planner<'_> {
             statement.bind(inputs.iter().map(|input| input.table.clone()).collect()).map_err(mistake)?;
         let columns: Vec<_> =
             select.inputs.iter().map(|input| input.columns.join(",").to_lowercase()).collect();
-        let definition =
-            serde_json::json!([statement.canonical, columns, spec.window, spec.repeat]).to_string();
+        let window = spec.window.clone().map(|window| Window { wait: None, ..window });
+        let definition = serde_json::json!([statement.canonical, columns, window, spec.repeat]).to_string();
         let timing = inputs.iter().fold(Timing::default(), |all, input| all.max(input.timing));
         let (mut table, sources) =
             (select.result.clone(), inputs.iter().fold(0, |all, input| all | input.sources));
         let (kind, mut job) =
             (Kind::Results(table.columns.len()), Job { name, path, definition, inputs, timing });
         for name in ["time", "start", "key"] {
-            let hidden = Column { is_hidden: true, is_text: name == "key", ..Column::new(name) };
+            let hidden = Column { is_hidden: true, ..event_column(name) };
             table.columns.extend(table.find(name).is_none().then_some(hidden));
         }
         let (segment, keying) = match &spec.window {
@@ -162,9 +162,8 @@ impl Planner<'_> {
             + size
             + if wait < FOR_EVER { wait - job.timing.delay } else { Duration::ZERO };
         job.timing = Timing { delay: wait, disorder: Duration::ZERO, trailing };
-        job.definition += &format!(" {wait:?}");
 
-        let query = Arc::new(Windowed { select, grid, wait, repeat });
+        let query = Arc::new(Windowed { select, grid, wait_us: micros(wait), repeat });
         let step = if RowWindow::is_incremental(&query.select) {
             self.aggregates(job, &query)
         } else {
@@ -234,6 +233,7 @@ impl Planner<'_> {
             let stage = Gather {
                 query: query.clone(),
                 follows_key: self.follows_key(input, query),
+                is_forwarded: false,
                 results: results(select, input.keying.spread),
             };
             return self
@@ -247,7 +247,7 @@ impl Planner<'_> {
             job.name,
             &job.definition,
             Scope::Key,
-            Gather { query: query.clone(), follows_key: false, results },
+            Gather { query: query.clone(), follows_key: false, is_forwarded: true, results },
         );
         for ((input, read), side) in job.inputs.iter().zip(&select.inputs).zip(0..) {
             self.read_from_afar(

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use ebbway_engine::flow::{Field, Flow, Link};
-use ebbway_sql::{Column, Knowledge, Table};
+use ebbway_sql::{Affinity, Column, Knowledge, Table};
 
 #[derive(Clone)]
 pub(super) struct Stream {
@@ -73,10 +73,17 @@ impl Timing {
     }
 }
 
+pub(super) fn event_column(name: &str) -> Column {
+    Column { affinity: if name == "key" { Affinity::Text } else { Affinity::Untyped }, ..Column::new(name) }
+}
+
 /// The columns of events: those of all, and these.
 pub(super) fn event_table(fields: &[&str], knowledge: Knowledge) -> Table {
-    let column = |name: &&str| Column { is_text: *name == "key", ..Column::new(*name) };
-    Table { columns: ["id", "type", "time", "key"].iter().chain(fields).map(column).collect(), knowledge }
+    Table {
+        columns: ["id", "type", "time", "key"].iter().chain(fields).copied().map(event_column).collect(),
+        knowledge,
+        ..Table::default()
+    }
 }
 
 impl Stream {
@@ -90,7 +97,7 @@ impl Stream {
             _ => Field::Named(name.clone()),
         };
         match self.kind {
-            Kind::Records => flow.read_records(link, columns),
+            Kind::Records => flow.read_records(link, columns, self.keying.object.iter().flatten().next()),
             Kind::Rejected => flow.read_rejected(link, columns.iter().map(field).collect()),
             Kind::Events | Kind::Results(_) => {
                 flow.read_events(&self.name, link, columns.iter().map(field).collect())

@@ -10,7 +10,7 @@ use ebbway_sdo::Cause;
 use ebbway_sql::Moment;
 use serde::{Deserialize, Serialize};
 
-use super::{FAR_AHEAD, Results, Role, Schedule, Windowed, partials, results::Occasion, row};
+use super::{FAR_AHEAD, Results, Role, Schedule, Windowed, append, encode, partials, results::Occasion, row};
 
 const BLOCK: usize = 512;
 /// What devices whose clocks are far ahead may make one object hold.
@@ -20,14 +20,46 @@ pub(crate) struct Gather {
     pub query: Arc<Windowed>,
     /// Its windows close by its own rows, where those are behind the stream.
     pub follows_key: bool,
+    pub is_forwarded: bool,
     pub results: Results,
 }
 
+/// A row, with its columns as [`pack`] writes them.
 #[derive(Serialize, Deserialize)]
-struct Kept {
-    side: u8,
+struct Kept<'a> {
+    side: usize,
     moment: Moment,
-    values: Box<[Value]>,
+    #[serde(with = "serde_bytes")]
+    columns: &'a [u8],
+}
+
+/// Rows one after another, in their stored form.
+#[derive(Default, Serialize, Deserialize)]
+struct Rows {
+    count: usize,
+    #[serde(with = "serde_bytes")]
+    bytes: Vec<u8>,
+}
+
+impl Rows {
+    fn push(&mut self, row: &Kept) {
+        append(row, &mut self.bytes);
+        self.count += 1;
+    }
+
+    fn iter(&self) -> impl Iterator<Item = Kept<'_>> {
+        read(&self.bytes)
+    }
+}
+
+pub(crate) fn pack(record: &Record, bytes: &mut Vec<u8>) {
+    record.columns().for_each(|value| append(value, bytes));
+}
+
+fn read<'a, T: Deserialize<'a>>(mut bytes: &'a [u8]) -> impl Iterator<Item = T> {
+    std::iter::from_fn(move || {
+        postcard::take_from_bytes(bytes).inspect(|(_, rest)| bytes = rest).map(|(item, _)| item).ok()
+    })
 }
 
 #[derive(Serialize, Deserialize)]
@@ -37,12 +69,12 @@ struct Block {
     first: i64,
     /// Only during an evaluation.
     #[serde(skip)]
-    rows: Vec<Kept>,
+    rows: Rows,
 }
 
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Gathered {
-    recent: Vec<Kept>,
+    recent: Rows,
     /// By number.
     blocks: Vec<Block>,
     next_number: u64,
@@ -50,21 +82,34 @@ pub(crate) struct Gathered {
 }
 
 impl Gather {
-    /// The first window after `closed` that has one of `rows`.
-    fn first_after(&self, closed: i64, rows: &[Kept]) -> Option<i64> {
+    /// Those of `rows` that a window after `closed` needs.
+    fn after<'a>(&self, closed: i64, rows: &'a Rows) -> impl Iterator<Item = Kept<'a>> + use<'a> {
         let start = self.query.start(self.query.end(closed + 1));
-        let earliest = rows.iter().map(|row| row.moment.0).filter(|&time| time >= start).min()?;
-        Some(self.query.grid.windows(earliest.0).first.max(closed + 1))
+        rows.iter().filter(move |row| row.moment.0 >= start)
+    }
+
+    /// How many those are, and the first window that needs one.
+    fn survey(&self, closed: i64, rows: &Rows) -> (usize, Option<i64>) {
+        let (count, earliest) = self
+            .after(closed, rows)
+            .fold((0, Timestamp::MAX), |(count, earliest), row| (count + 1, earliest.min(row.moment.0)));
+        (count, (count > 0).then(|| self.query.grid.windows(earliest.0).first.max(closed + 1)))
     }
 
     fn evaluate(&self, gathered: &Gathered, end: Timestamp, context: &mut RowContext) {
         let (query, select, start) = (&*self.query, &self.query.select, self.query.start(end));
-        let mut tables = vec![Vec::new(); select.inputs.len()];
-        let rows = gathered.blocks.iter().flat_map(|block| &block.rows).chain(&gathered.recent);
-        for row in rows.filter(|row| (start..end).contains(&row.moment.0)) {
-            tables[usize::from(row.side)].push((row.moment, &*row.values));
+        let all =
+            gathered.blocks.iter().map(|block| &block.rows).chain([&gathered.recent]).flat_map(Rows::iter);
+        let mut rows: Vec<_> = all.filter(|row| (start..end).contains(&row.moment.0)).collect();
+        rows.sort_by_key(|row| row.moment);
+        let values: Vec<Value> = rows.iter().flat_map(|row| read(row.columns)).collect();
+        let (mut tables, mut rest) = (vec![Vec::new(); select.inputs.len()], &values[..]);
+        for row in rows {
+            tables[row.side].push((
+                row.moment,
+                rest.split_off(..select.inputs[row.side].columns.len()).unwrap_or_default(),
+            ));
         }
-        tables.iter_mut().for_each(|rows| rows.sort_by_key(|(moment, _)| *moment));
         let occasion = Occasion::of_time_window(start, end);
         if select.grouping.is_none() || self.results.role == Role::Whole {
             return self.results.deliver(select, select.evaluate(&tables), occasion, context);
@@ -77,17 +122,16 @@ impl Gather {
 
     /// The few rows that are left of a block become recent ones again.
     fn forget(&self, Gathered { recent, blocks, .. }: &mut Gathered, window: i64, context: &mut RowContext) {
-        let start = self.query.start(self.query.end(window + 1));
-        recent.retain(|row| row.moment.0 >= start);
+        self.after(window, &std::mem::take(recent)).for_each(|row| recent.push(&row));
         blocks.retain_mut(|block| {
-            let mut rows = std::mem::take(&mut block.rows);
-            rows.retain(|row| row.moment.0 >= start);
-            if block.first <= window && rows.len() < BLOCK / 8 {
-                recent.append(&mut rows);
+            let rows = std::mem::take(&mut block.rows);
+            let (left, first) = self.survey(window, &rows);
+            if block.first <= window && left < BLOCK / 8 {
+                self.after(window, &rows).take(left).for_each(|row| recent.push(&row));
                 context.discard(block.number);
                 return false;
             }
-            block.first = self.first_after(window, &rows).unwrap_or(block.first);
+            block.first = first.unwrap_or(block.first);
             true
         });
     }
@@ -114,25 +158,27 @@ impl RowStage for Gather {
         {
             return context.report_late();
         }
-        if query.select.inputs.len() == 1 && query.repeat.is_none() && !query.select.keeps(row(record)) {
-            return;
+        // A row that was forwarded has been filtered and packed already.
+        let mut packed = Vec::new();
+        if !self.is_forwarded {
+            if query.repeat.is_none() && !query.select.keeps(row(record)) {
+                return;
+            }
+            pack(record, &mut packed);
         }
         schedule.expect(span.first);
-        recent.push(Kept {
-            side: record.side as u8,
+        recent.push(&Kept {
+            side: record.side,
             moment: (instant, record.rank),
-            values: record.to_vec().into(),
+            columns: if self.is_forwarded { record.bytes } else { &packed },
         });
-        if recent.len() >= BLOCK {
+        if recent.count >= BLOCK {
             let (number, first) =
-                (*next_number, self.first_after(schedule.closed, recent).unwrap_or(span.first));
-            context.stow(
-                number,
-                postcard::to_stdvec(&(number, &recent)).expect("a vector takes any number of bytes"),
-            );
-            blocks.push(Block { number, first, rows: Vec::new() });
-            *next_number += 1;
-            recent.clear();
+                (*next_number, self.survey(schedule.closed, recent).1.unwrap_or(span.first));
+            context.stow(number, encode(&(number, &recent)));
+            blocks.push(Block { number, first, rows: Rows::default() });
+            (*next_number, recent.count) = (number + 1, 0);
+            recent.bytes.clear();
         }
     }
 
@@ -143,7 +189,7 @@ impl RowStage for Gather {
     /// The first call for a window asks for its blocks.
     fn on_deadline(&self, gathered: &mut Gathered, context: &mut RowContext) {
         let Some(window) = gathered.schedule.next else { return };
-        let missing = gathered.blocks.iter().filter(|block| block.first <= window && block.rows.is_empty());
+        let missing = gathered.blocks.iter().filter(|block| block.first <= window && block.rows.count == 0);
         if missing.map(|block| context.retrieve(block.number)).count() > 0 {
             return;
         }
@@ -153,11 +199,10 @@ impl RowStage for Gather {
         schedule.close(
             &self.query,
             window,
-            blocks.iter().map(|block| block.first).chain(self.first_after(window, recent)),
+            blocks.iter().map(|block| block.first).chain(self.survey(window, recent).1),
         );
         if schedule.is_over(&self.query) {
-            blocks.drain(..).for_each(|block| context.discard(block.number));
-            *recent = Vec::new();
+            self.on_remove(gathered, context);
         }
     }
 
@@ -171,15 +216,20 @@ impl RowStage for Gather {
         Ok(())
     }
 
-    /// Its rows still count, so its windows are evaluated at once.
-    fn on_remove(&self, _: &mut Gathered, _: &mut RowContext) {}
+    fn owes_results(&self, gathered: &Gathered) -> bool {
+        gathered.schedule.next.is_some()
+    }
+
+    fn on_remove(&self, gathered: &mut Gathered, context: &mut RowContext) {
+        gathered.blocks.drain(..).for_each(|block| context.discard(block.number));
+        gathered.recent = Rows::default();
+    }
 
     fn is_spent(&self, gathered: &Gathered) -> bool {
         gathered.schedule.is_spent(&self.query)
     }
 
     fn heap_bytes(&self, Gathered { recent, blocks, .. }: &Gathered) -> usize {
-        size_of_val(&blocks[..])
-            + recent.last().map_or(0, |row| size_of_val(row) + size_of_val(&*row.values)) * recent.len()
+        size_of_val(&blocks[..]) + recent.bytes.capacity()
     }
 }

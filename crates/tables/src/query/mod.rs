@@ -22,7 +22,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) use self::{
     filter::Filter,
     finish::Finish,
-    gather::Gather,
+    gather::{Gather, pack},
     grid::Grid,
     partials::Partials,
     results::{Results, Role},
@@ -30,8 +30,8 @@ pub(crate) use self::{
     time_window::{Intake, TimeWindow},
 };
 
-/// A row that is further ahead of the clock is taken only while there is room for it.
-const FAR_AHEAD: Duration = Duration::from_secs(3600);
+/// A row that is further ahead of the clock may well be dated wrongly.
+pub(crate) const FAR_AHEAD: Duration = Duration::from_secs(3600);
 
 /// A query over time windows.
 pub(crate) struct Windowed {
@@ -39,7 +39,7 @@ pub(crate) struct Windowed {
     /// In microseconds.
     pub grid: Grid,
     /// From a window's end to its evaluation, on the stream's clock. It includes the waits of the stages before.
-    pub wait: Duration,
+    pub wait_us: i64,
     pub repeat: Option<u32>,
 }
 
@@ -55,7 +55,7 @@ impl Windowed {
     /// The last moment at which the window that ends at `end` is open.
     #[inline]
     pub fn deadline(&self, end: Timestamp) -> Timestamp {
-        Timestamp((end + self.wait).0 - 1)
+        Timestamp(end.0.saturating_add(self.wait_us) - 1)
     }
 
     /// Whether the row's first window may have been evaluated, here or in another partition.
@@ -76,13 +76,24 @@ impl Windowed {
     }
 }
 
-/// A row of a query that reads one table.
+/// For the expressions that read only the record's table.
 #[inline(always)]
-fn row<'a>(record: &'a Record) -> Row<'a> {
+pub(crate) fn row<'a>(record: &'a Record) -> Row<'a> {
     match record.places {
-        Some(places) => Row::Spread { values: record.values, places },
-        None => Row::Joined(std::slice::from_ref(&record.values)),
+        Some((places, key)) => Row::Spread { values: record.values, places, key },
+        None => Row::Own(record.values),
     }
+}
+
+#[inline]
+fn append(value: &(impl Serialize + ?Sized), bytes: &mut Vec<u8>) {
+    postcard::to_io(value, bytes).expect("a vector takes any number of bytes");
+}
+
+fn encode(value: &(impl Serialize + ?Sized)) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    append(value, &mut bytes);
+    bytes
 }
 
 /// How far the windows of one object have come.
@@ -110,8 +121,8 @@ impl Schedule {
         let time = time.min(now);
         if time > self.latest || self.latest > now {
             self.latest = time;
-            self.lag_us =
-                if time < now && time + query.wait < now { now.0.saturating_sub(time.0) } else { 0 };
+            let lag_us = now.0.saturating_sub(time.0);
+            self.lag_us = if lag_us > query.wait_us { lag_us } else { 0 };
         }
     }
 

@@ -12,7 +12,7 @@ use smallvec::{SmallVec, smallvec};
 use super::{
     grid::Span,
     groups::{GroupKey, Groups},
-    slider::{Shelf, Slider, Stack},
+    slider::{Queue, Shelf, Slider},
 };
 
 #[derive(Default, Serialize, Deserialize)]
@@ -65,10 +65,9 @@ pub(crate) struct Annexes<'a, 'b> {
 }
 
 impl Shelf for Annexes<'_, '_> {
-    fn stow(&mut self, block: &Stack) -> i64 {
+    fn stow(&mut self, block: &Queue) -> i64 {
         *self.next_number += 1;
-        let bytes = postcard::to_stdvec(&(*self.next_number, self.key, block))
-            .expect("a vector takes any number of bytes");
+        let bytes = super::encode(&(*self.next_number, self.key, block));
         self.context.stow(*self.next_number as u64, bytes);
         *self.next_number
     }

@@ -37,7 +37,7 @@ pub(crate) fn send(
     context: &mut RowContext,
 ) {
     let to = if query.repeat.is_some() { Key::default() } else { group_key(&key) };
-    let bytes = postcard::to_stdvec(accumulators).expect("a vector takes any number of bytes");
+    let bytes = super::encode(accumulators);
     context.send(to, Cargo { bytes, ..Cargo::new(Timestamp(instant), false, key) });
 }
 

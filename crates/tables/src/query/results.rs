@@ -81,6 +81,9 @@ impl Results {
 
     pub fn overflow(&self, occasion: Occasion, context: &mut RowContext) {
         let reason = format!("the result has over {MAX_ROWS} rows in one place, which are left out");
-        context.emit("overflow", occasion.time).numbered(occasion.number).with_text("reason", &reason);
+        context
+            .emit(ebbway_engine::flow::OVERFLOW, occasion.time)
+            .numbered(occasion.number)
+            .with_text("reason", &reason);
     }
 }

@@ -37,8 +37,9 @@ pub(crate) struct Latest {
     evaluations: u64,
     time: Timestamp,
     ends_window: bool,
-    /// The timer's next time, by the rows and by the stream's clock.
-    due: Option<(Timestamp, Timestamp)>,
+    /// The timer's latest time, and while that is to come, when it will on the stream's clock.
+    tick: Option<Timestamp>,
+    deadline: Option<Timestamp>,
     /// For the aggregates of one table: the panes, and the last window and first time of each.
     panes: Panes,
     starts: VecDeque<(i64, Timestamp)>,
@@ -118,7 +119,7 @@ impl RowWindow {
             number: latest.evaluations,
         };
         self.results.deliver(&self.select, rows, occasion, context);
-        (latest.evaluations, latest.due) = (latest.evaluations + 1, None);
+        (latest.evaluations, latest.deadline) = (latest.evaluations + 1, None);
         if self.is_over(latest) {
             latest.panes.clear(context);
             *latest = Latest { evaluations: latest.evaluations, ..Latest::default() };
@@ -131,8 +132,8 @@ impl RowStage for RowWindow {
     type State = Latest;
 
     fn on_row(&self, latest: &mut Latest, record: &Record, context: &mut RowContext) {
-        let instant = record.instant();
-        if latest.due.is_some_and(|(tick, _)| tick <= instant) {
+        let instant = record.instant().min(context.now());
+        if latest.deadline.is_some() && latest.tick <= Some(instant) {
             self.evaluate(latest, context);
         }
         if self.is_over(latest) {
@@ -150,18 +151,20 @@ impl RowStage for RowWindow {
             Cadence::EveryRows(every) if latest.count % i64::from(every) == 0 => {
                 self.evaluate(latest, context)
             }
-            Cadence::EveryRows(_) => {}
-            Cadence::Timer(period) => {
-                let period = (Timestamp(0) + period).0;
-                let left = period - instant.0.rem_euclid(period);
-                let on_the_clock = context.now().max(record.claim.min(instant)).0.saturating_add(left - 1);
-                latest.due = Some((Timestamp(instant.0.saturating_add(left)), Timestamp(on_the_clock)));
+            Cadence::Timer(period) if latest.deadline.is_none() => {
+                let period_us = (Timestamp(0) + period).0;
+                let next = Timestamp(instant.0 - instant.0.rem_euclid(period_us))
+                    .max(latest.tick.unwrap_or(Timestamp::MIN))
+                    + period;
+                let left_us = (next.0 - instant.0).min(period_us);
+                (latest.tick, latest.deadline) = (Some(next), Some(Timestamp(context.now().0 + left_us - 1)));
             }
+            _ => {}
         }
     }
 
     fn deadline(&self, latest: &Latest) -> Option<Timestamp> {
-        latest.due.map(|(_, deadline)| deadline)
+        latest.deadline
     }
 
     fn on_deadline(&self, latest: &mut Latest, context: &mut RowContext) {
@@ -172,10 +175,12 @@ impl RowStage for RowWindow {
         latest.panes.restore(&self.select, bytes, context)
     }
 
+    fn owes_results(&self, latest: &Latest) -> bool {
+        latest.deadline.is_some()
+    }
+
     fn on_remove(&self, latest: &mut Latest, context: &mut RowContext) {
-        if latest.due.is_none() {
-            latest.panes.clear(context);
-        }
+        latest.panes.clear(context);
     }
 
     fn is_spent(&self, latest: &Latest) -> bool {

@@ -15,87 +15,80 @@ const BLOCK: usize = 64;
 /// The next block is asked for while so many panes are still at hand. One slide drops at most two.
 const RESERVE: usize = 4;
 
-/// Entries, each a label and one accumulator for each aggregate.
+/// Entries from the oldest on, each a label and one accumulator for each aggregate.
 #[derive(Default, Serialize, Deserialize)]
-pub(crate) struct Stack {
-    labels: Vec<i64>,
-    accumulators: Vec<Accumulator>,
-}
-
-impl Stack {
-    fn top(&self, width: usize) -> &[Accumulator] {
-        &self.accumulators[self.accumulators.len().saturating_sub(width)..]
-    }
-
-    fn pop(&mut self, width: usize) -> Option<i64> {
-        self.accumulators.truncate(self.accumulators.len().saturating_sub(width));
-        self.labels.pop()
-    }
-
-    fn heap_bytes(&self) -> usize {
-        let own = self.labels.capacity() * size_of::<i64>()
-            + self.accumulators.capacity() * size_of::<Accumulator>();
-        own + self.accumulators.iter().map(Accumulator::heap_bytes).sum::<usize>()
-    }
-}
-
-#[derive(Default, Serialize, Deserialize)]
-struct Queue {
-    /// The oldest is on top.
-    older: Stack,
-    /// The newest is on top.
-    newer: Stack,
-    /// The merge of `newer`.
+pub(crate) struct Queue {
+    labels: VecDeque<i64>,
+    accumulators: VecDeque<Accumulator>,
+    /// The entries of the older stack. The others are as they were pushed.
+    older: usize,
+    /// The merge of those others.
     total: Vec<Accumulator>,
 }
 
 impl Queue {
     fn oldest(&self) -> Option<i64> {
-        self.older.labels.last().or(self.newer.labels.first()).copied()
+        self.labels.front().copied()
+    }
+
+    fn newer(&self) -> usize {
+        self.labels.len() - self.older
     }
 
     fn push(&mut self, label: i64, accumulators: Vec<Accumulator>, aggregates: &Aggregates) {
         self.total.resize(aggregates.width(), Accumulator::Empty);
         aggregates.merge(&mut self.total, &accumulators);
-        self.newer.labels.push(label);
-        self.newer.accumulators.extend(accumulators);
+        self.labels.push_back(label);
+        self.accumulators.extend(accumulators);
     }
 
     fn pop(&mut self, aggregates: &Aggregates) {
-        if self.older.labels.is_empty() {
+        if self.older == 0 {
             self.flip(aggregates);
         }
-        self.older.pop(aggregates.width());
+        self.labels.pop_front();
+        self.accumulators.drain(..aggregates.width());
+        self.older -= 1;
     }
 
-    /// `older` must be empty. It becomes `newer`, so one stack's room is used again and again.
+    /// Makes all entries the older stack, which must be empty.
     fn flip(&mut self, aggregates: &Aggregates) {
-        std::mem::swap(&mut self.older, &mut self.newer);
-        self.total.clear();
-        let (Stack { labels, accumulators }, width) = (&mut self.older, aggregates.width());
-        labels.reverse();
-        accumulators.reverse();
-        for start in (0..labels.len()).map(|entry| entry * width) {
-            let (later, rest) = accumulators.split_at_mut(start);
-            rest[..width].reverse();
-            aggregates.merge(&mut rest[..width], &later[start.saturating_sub(width)..]);
+        let (accumulators, width) = (self.accumulators.make_contiguous(), aggregates.width());
+        for later in (1..self.labels.len()).rev().map(|entry| entry * width) {
+            let (before, later) = accumulators[later - width..].split_at_mut(width);
+            aggregates.merge(before, &*later);
         }
+        self.older = self.labels.len();
+        self.total.clear();
+    }
+
+    /// Takes the newer stack, flipped, and leaves the older.
+    fn split_off_newer(&mut self, aggregates: &Aggregates) -> Self {
+        let accumulators = self.accumulators.split_off(self.older * aggregates.width());
+        let mut newer = Self { labels: self.labels.split_off(self.older), accumulators, ..Self::default() };
+        newer.flip(aggregates);
+        self.total.clear();
+        newer
     }
 
     fn merge_into(&self, total: &mut [Accumulator], aggregates: &Aggregates) {
-        aggregates.merge(total, self.older.top(aggregates.width()));
+        if self.older > 0 {
+            aggregates.merge(total, &self.accumulators);
+        }
         aggregates.merge(total, &self.total);
     }
 
     fn heap_bytes(&self) -> usize {
-        self.older.heap_bytes() + self.newer.heap_bytes() + size_of_val(&self.total[..])
+        let own = self.labels.capacity() * size_of::<i64>()
+            + (self.accumulators.capacity() + self.total.len()) * size_of::<Accumulator>();
+        own + self.accumulators.iter().map(Accumulator::heap_bytes).sum::<usize>()
     }
 }
 
 /// What comes before the queue's own panes.
 #[derive(Default, Serialize, Deserialize)]
 struct Blocks {
-    at_hand: VecDeque<Stack>,
+    at_hand: VecDeque<Queue>,
     /// The totals of those after them, labelled by the numbers that they are stowed under.
     stowed: Queue,
 }
@@ -108,7 +101,7 @@ impl Blocks {
 
 /// Where blocks go. Without one, all panes stay in memory.
 pub(crate) trait Shelf {
-    fn stow(&mut self, block: &Stack) -> i64;
+    fn stow(&mut self, block: &Queue) -> i64;
     /// The block must come to [`Slider::restore`] before the next slide.
     fn ask_for(&mut self, number: i64);
 }
@@ -178,21 +171,18 @@ impl Slider {
             values.into_iter().for_each(|value| self.distinct[index].1.add(value, last));
         }
         self.queue.push(last, accumulators, aggregates);
-        if let Some(shelf) = shelf.filter(|_| self.queue.newer.labels.len() == BLOCK) {
-            let blocks = self.blocks.get_or_insert_default();
-            blocks
-                .at_hand
-                .extend(Some(std::mem::take(&mut self.queue.older)).filter(|older| !older.labels.is_empty()));
-            self.queue.flip(aggregates);
+        if let Some(shelf) = shelf.filter(|_| self.queue.newer() == BLOCK) {
+            let (blocks, block) =
+                (self.blocks.get_or_insert_default(), self.queue.split_off_newer(aggregates));
+            blocks.at_hand.extend((self.queue.older > 0).then(|| std::mem::take(&mut self.queue)));
             if blocks.stowed.oldest().is_none() && blocks.is_running_out() {
-                blocks.at_hand.push_back(std::mem::take(&mut self.queue.older));
+                blocks.at_hand.push_back(block);
             } else {
                 blocks.stowed.push(
-                    shelf.stow(&self.queue.older),
-                    self.queue.older.top(aggregates.width()).into(),
+                    shelf.stow(&block),
+                    block.accumulators.range(..aggregates.width()).cloned().collect(),
                     aggregates,
                 );
-                self.queue.older = Stack::default();
             }
         }
     }
@@ -200,10 +190,8 @@ impl Slider {
     pub fn drop_before(&mut self, window: i64, aggregates: &Aggregates, shelf: Option<&mut impl Shelf>) {
         self.distinct.iter_mut().for_each(|(_, distinct)| distinct.drop_before(window));
         if let Some(blocks) = &mut self.blocks {
-            while let Some(block) =
-                blocks.at_hand.front_mut().filter(|block| block.labels.last() < Some(&window))
-            {
-                block.pop(aggregates.width());
+            while let Some(block) = blocks.at_hand.front_mut().filter(|block| block.oldest() < Some(window)) {
+                block.pop(aggregates);
                 blocks.at_hand.pop_front_if(|block| block.labels.is_empty());
             }
             match (blocks.stowed.oldest(), shelf) {
@@ -217,23 +205,20 @@ impl Slider {
         }
     }
 
-    pub fn restore(&mut self, block: Stack, aggregates: &Aggregates) {
+    pub fn restore(&mut self, block: Queue, aggregates: &Aggregates) {
         let blocks = self.blocks.get_or_insert_default();
         blocks.stowed.pop(aggregates);
         blocks.at_hand.push_back(block);
     }
 
     pub fn stowed(&self) -> impl Iterator<Item = i64> {
-        self.blocks
-            .iter()
-            .flat_map(|blocks| blocks.stowed.older.labels.iter().chain(&blocks.stowed.newer.labels))
-            .copied()
+        self.blocks.iter().flat_map(|blocks| &blocks.stowed.labels).copied()
     }
 
     /// `total` must start empty.
     pub fn merge_into(&self, total: &mut [Accumulator], aggregates: &Aggregates) {
         if let Some(blocks) = &self.blocks {
-            blocks.at_hand.iter().for_each(|block| aggregates.merge(total, block.top(aggregates.width())));
+            blocks.at_hand.iter().for_each(|block| block.merge_into(total, aggregates));
             blocks.stowed.merge_into(total, aggregates);
         }
         self.queue.merge_into(total, aggregates);
@@ -242,7 +227,7 @@ impl Slider {
 
     pub fn heap_bytes(&self) -> usize {
         let blocks = self.blocks.iter().map(|blocks| {
-            blocks.stowed.heap_bytes() + blocks.at_hand.iter().map(Stack::heap_bytes).sum::<usize>()
+            blocks.stowed.heap_bytes() + blocks.at_hand.iter().map(Queue::heap_bytes).sum::<usize>()
         });
         let distinct =
             self.distinct.iter().map(|(_, distinct)| distinct.seen.capacity() * size_of::<(Value, i64)>());

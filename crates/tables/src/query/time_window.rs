@@ -172,8 +172,13 @@ impl RowStage for TimeWindow {
         windows.panes.restore(&self.query.select, bytes, context)
     }
 
-    /// Its rows still count, so its windows are evaluated at once.
-    fn on_remove(&self, _: &mut Windows, _: &mut RowContext) {}
+    fn owes_results(&self, windows: &Windows) -> bool {
+        windows.schedule.next.is_some()
+    }
+
+    fn on_remove(&self, windows: &mut Windows, context: &mut RowContext) {
+        windows.panes.clear(context);
+    }
 
     fn is_spent(&self, windows: &Windows) -> bool {
         windows.schedule.is_spent(&self.query)

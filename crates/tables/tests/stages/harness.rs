@@ -4,7 +4,7 @@ use std::{
 };
 
 use ebbway_crds::{Problem, SdoPolicySpec, StreamTopologySpec};
-use ebbway_engine::{Feed, Letter, Output, Partition, Stamps, StreamClock};
+use ebbway_engine::{Doubt, EventWriter, Feed, Letter, Output, Partition, Stamps, StreamClock};
 use ebbway_records::{Batch, Decoder, Layout, Schema, Timestamp};
 use ebbway_sdo::{Limits, MemoryStore};
 use ebbway_tables::{Customs, Knowledge, Plan, SourceFacts, Surroundings};
@@ -155,6 +155,7 @@ struct Run {
     upset: Upset,
     store: Arc<MemoryStore>,
     clock: StreamClock,
+    doubt: Doubt,
     rows: i64,
     /// By segment.
     partitions: Vec<Vec<Partition>>,
@@ -163,8 +164,8 @@ struct Run {
 
 impl Run {
     fn new(case: Case, upset: Upset) -> Self {
-        let (store, clock, partitions, outcome) = Default::default();
-        Self { case, upset, store, clock, rows: 0, partitions, outcome }
+        let (store, clock, doubt, partitions, outcome) = Default::default();
+        Self { case, upset, store, clock, doubt, rows: 0, partitions, outcome }
     }
 
     async fn finish(mut self) -> Outcome {
@@ -243,8 +244,10 @@ impl Run {
 
     async fn feed(&mut self, plan: &Plan, batch: Batch, tick: Option<Timestamp>) {
         let stamps = match tick {
-            Some(time) => Stamps::tick(&mut self.clock, time),
-            None => Stamps::of(&batch.rows, &mut self.clock, self.case.is_sorted, |_, _| {}),
+            Some(time) => Stamps::tick((&mut self.clock, &mut self.doubt), time, true),
+            None => {
+                Stamps::of(&batch.rows, (&mut self.clock, &mut self.doubt), self.case.is_sorted, |_, _| {})
+            }
         };
         let (inputs, first_rank) = (
             Vec::from_iter(plan.segments.iter().map(|(segment, _)| segment.name.to_string())),
@@ -316,7 +319,9 @@ impl Outcome {
         let Output { events, late, .. } = std::mem::take(output);
         self.late += late.len();
         for event in events {
-            let mut json = json!(event.item);
+            let mut line = Vec::new();
+            EventWriter::default().write(&event.item, &mut line);
+            let mut json: Value = serde_json::from_slice(&line).unwrap();
             json["partition"] = partition.into();
             self.events.entry(event.item.stage.into()).or_default().push(json);
         }
@@ -326,7 +331,7 @@ impl Outcome {
 fn decode(topology: &StreamTopologySpec, plan: &Plan, steps: &[Step]) -> Batch {
     let decoder = |(index, source): (usize, &ebbway_crds::Source)| {
         let mut schema = Schema::new(source, &[]).unwrap();
-        plan.prepare(index, source, &mut schema);
+        plan.prepare(index, &mut schema);
         let (layout, _) =
             Layout::detect(&schema, source.columns.as_ref().unwrap().join(",").as_bytes(), true)
                 .unwrap()

@@ -104,14 +104,25 @@ fn a_key_that_falls_silent_raises_an_alarm_whether_a_timer_or_its_next_reading_n
             is_sorted,
             ..alarms("time,id,v", json!({"silence": "1m", "bands": [{"field": "v", "max": 80}]}))
         };
-        case.row(0, "a,1").row(60, "a,90").row(5000, "a,1");
+        case.row(0, "a,1").row(60, "a,90").row(3000, "a,1");
         let expected = [
             "60 a threshold.start",
             "60 a threshold.end 0 silence",
             "120 a silence.start",
-            "5000 a silence.end 4940",
+            "3000 a silence.end 2940",
         ];
         assert_eq!(case.run().timeline("t", &["duration", "reason"]), expected);
+    }
+}
+
+#[test]
+fn a_leap_is_a_silence_only_if_the_next_reading_bears_it_out() {
+    for (next, expected) in [(20, &[][..]), (900_010, &["70 a silence.start", "900000 a silence.end"])] {
+        let mut case = Case { is_sorted: false, ..alarms("time,id,v", json!({"silence": "1m"})) };
+        assert_eq!(
+            case.row(0, "a,1").row(10, "a,1").row(900_000, "a,1").row(next, "a,1").run().timeline("t", &[]),
+            expected
+        );
     }
 }
 

@@ -62,16 +62,27 @@ fn a_device_whose_clock_is_ahead_closes_no_window_even_if_it_comes_first() {
             let mut case = Case { closes: false, ..live() };
             report(&mut case, 0..26, &devices);
             let outcome = case.run();
-            // A first device that is less than a minute ahead cannot be told from a right one.
-            if offset > 60 || devices[0].0 != "wrong" {
-                assert_eq!(outcome.timeline("all", &["n"]), ["10 20", "20 20"], "{devices:?}");
-            }
+            assert_eq!(outcome.timeline("all", &["n"]), ["10 20", "20 20"], "{devices:?}");
             assert_eq!(
                 outcome.timeline("each", &["n"])[..4],
                 ["10 a 10", "10 b 10", "20 a 10", "20 b 10"],
                 "{devices:?}"
             );
         }
+    }
+}
+
+#[test]
+fn nor_does_one_that_reports_alone_at_first_or_far_more_often_than_the_others() {
+    for offset in [30, 500, 8 * 3600] {
+        let mut case = Case { closes: false, ..live() };
+        report(&mut case, 0..60, &[("wrong", offset)]);
+        for minute in (60..1200).step_by(60) {
+            report(&mut case, minute..minute + 1, &[("a", 0), ("b", 0), ("c", 0)]);
+            report(&mut case, minute..minute + 60, &[("wrong", offset)]);
+        }
+        let outcome = case.run();
+        assert!(outcome.late == 0 && !outcome.of("all").is_empty(), "{offset}: {} late", outcome.late);
     }
 }
 
@@ -168,6 +179,24 @@ fn retention_removes_a_key_only_after_its_windows() {
         (outcome.timeline("each", &["n"]), outcome.stored),
         (vec!["10 a 3".into(), "10 b 3".into()], 0)
     );
+}
+
+#[test]
+fn retention_waits_for_a_window_that_is_dated_ahead() {
+    let mut case = Case { retention: Some("1s"), ..live() };
+    report(&mut case, 0..3, &[("a", 0), ("b", 0), ("early", 500)]);
+    case.steps.push(Step::Tick(400));
+    assert_eq!(case.row(503, "early,1").run().timeline("each", &["n"])[2..], ["510 early 4"]);
+}
+
+#[test]
+fn wrong_clocks_do_not_set_off_the_timer_of_a_row_window() {
+    let mut case = Case {
+        is_sorted: false,
+        ..Case::new(&[("m", "time,id,v")], json!([query("q", ALL, json!({"rows": 1000, "slide": "10s"}))]))
+    };
+    report(&mut case, 0..40, &[("a", 0), ("b", 0), ("slow", -30), ("fast", 9000)]);
+    assert_eq!(Vec::from_iter(case.run().of("q").iter().map(|event| &event["row"]["n"])), [40, 80, 120, 160]);
 }
 
 #[test]

@@ -28,7 +28,7 @@ pub struct Arguments {
 
 pub fn command(run: &Run, flag: &str) -> Result<Command> {
     let mut command = Command::new(std::env::current_exe()?);
-    command.args(["bare", &run.kafka.address, &run.fixes, &run.name, flag]);
+    command.args(["bare", &run.kafka.address, &run.input, &run.name, flag]);
     Ok(command)
 }
 

@@ -2,7 +2,6 @@
 
 use std::{
     fs::{self, File},
-    io::{BufRead, BufReader},
     path::Path,
 };
 
@@ -51,16 +50,7 @@ pub fn compare(load: Load, folder: &Path) -> Result<()> {
                 ]);
             }
         }
-        let usage = Usage::of(&mut command, &events)?;
-        let mut lines = BufReader::new(File::open(&events)?).lines();
-        Ok((
-            usage,
-            Some(
-                lines.try_fold(Digest::default(), |digest, line| {
-                    digest.with(&serde_json::from_str(&line?)?)
-                })?,
-            ),
-        ))
+        Ok((Usage::of(&mut command, &events)?, Some(Digest::of_file(&events, report::fence_identity)?)))
     })?;
     Ok(load.sizes().into_iter().try_for_each(|rows| fs::remove_file(input(rows)))?)
 }

@@ -43,7 +43,7 @@ fn send(run: &Run, rows: &[&str]) -> Result<Vec<Instant>> {
         for row in rows {
             kafka::send(
                 &producer,
-                BaseRecord::to(&run.fixes)
+                BaseRecord::to(&run.input)
                     .key(row.split('"').nth(3).unwrap_or_default())
                     .payload(row.as_bytes()),
             )?;
@@ -53,7 +53,7 @@ fn send(run: &Run, rows: &[&str]) -> Result<Vec<Instant>> {
                 (format!("{PROBE}{}", sent.len()), rows[0].split('"').nth(7).unwrap_or_default());
             let fix = format!(r#"{{"id":"{key}","time":"{time}","lon":117.0,"lat":30.0,"speed":0.0}}"#);
             sent.push(Instant::now());
-            kafka::send(&producer, BaseRecord::to(&run.fixes).key(&*key).payload(fix.as_bytes()))?;
+            kafka::send(&producer, BaseRecord::to(&run.input).key(&*key).payload(fix.as_bytes()))?;
         }
         producer.poll(Duration::ZERO);
         while producer.in_flight_count() > 2000 {
@@ -80,7 +80,7 @@ fn receive(run: &Run, probes: usize) -> Result<Vec<Instant>> {
 
 /// The median and the 99th percentile, in milliseconds.
 fn measure(run: &Run, rows: &[&str], is_relay: bool) -> Result<[f64; 2]> {
-    run.kafka.create_topic(&run.fixes, PARTITIONS)?;
+    run.kafka.create_topic(&run.input, PARTITIONS)?;
     let redis = Redis::start("--appendonly yes")?;
     let _process =
         run.start(&mut if is_relay { bare::command(run, "--relay")? } else { run.worker(&redis)? })?;
@@ -111,7 +111,8 @@ pub fn compare(load: Load, folder: &Path) -> Result<()> {
             let run = Run {
                 kafka,
                 folder,
-                fixes: format!("live-{round}-{index}"),
+                topology: "e2e/fences.yaml",
+                input: format!("live-{round}-{index}"),
                 name: format!("alerts-{round}-{index}"),
             };
             let [median, p99] = measure(&run, &rows, index == 0)?;

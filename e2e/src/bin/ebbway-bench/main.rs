@@ -5,6 +5,7 @@ mod files;
 mod latency;
 mod report;
 mod topic;
+mod windows;
 
 use std::{
     fs,
@@ -23,7 +24,7 @@ struct Arguments {
     data: PathBuf,
     #[command(flatten)]
     load: Load,
-    /// All three benchmarks by default
+    /// All benchmarks by default
     #[command(subcommand)]
     part: Option<Part>,
 }
@@ -49,6 +50,12 @@ enum Part {
     Topic,
     /// The time from a fix to its alert
     Latency,
+    /// Queries on a CSV file, and a sliding window beside Flink SQL
+    Windows,
+    /// A window of an hour beside one of 30 s
+    Sizes,
+    /// The sliding window on a topic
+    WindowsTopic,
     #[command(hide = true)]
     Bare(bare::Arguments),
 }
@@ -99,9 +106,19 @@ fn main() -> Result<()> {
     match part {
         Some(Part::Files) => files::compare(load, folder),
         Some(Part::Topic) => topic::compare(load, folder),
+        Some(Part::Windows) => windows::compare(load, folder),
+        Some(Part::Sizes) => windows::compare_sizes(load, folder),
+        Some(Part::WindowsTopic) => windows::compare_on_a_topic(load, folder),
         Some(_) => latency::compare(load, folder),
-        None => [files::compare, topic::compare, latency::compare]
-            .into_iter()
-            .try_for_each(|compare| compare(load, folder)),
+        None => [
+            files::compare,
+            topic::compare,
+            latency::compare,
+            windows::compare,
+            windows::compare_sizes,
+            windows::compare_on_a_topic,
+        ]
+        .into_iter()
+        .try_for_each(|compare| compare(load, folder)),
     }
 }

@@ -1,6 +1,11 @@
 //! Runs contenders in turn on a small and a large input, and prints the comparison.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::{
+    fs::File,
+    hash::{DefaultHasher, Hash, Hasher},
+    io::{BufRead, BufReader},
+    path::Path,
+};
 
 use anyhow::{Context, Result, ensure};
 use ebbway_e2e::measure::Usage;
@@ -13,17 +18,24 @@ use crate::Load;
 pub struct Digest(u64, u64);
 
 impl Digest {
-    pub fn with(self, event: &Value) -> Result<Self> {
+    /// `identity` is what all sides must agree on.
+    pub fn with(self, identity: &Value) -> Self {
         let mut hasher = DefaultHasher::new();
-        for field in ["type", "key", "time", "fence", "lat", "lon"] {
-            event
-                .get(field)
-                .with_context(|| format!("an event has no {field}"))?
-                .to_string()
-                .hash(&mut hasher);
-        }
-        Ok(Self(self.0 + 1, self.1.wrapping_add(hasher.finish())))
+        identity.to_string().hash(&mut hasher);
+        Self(self.0 + 1, self.1.wrapping_add(hasher.finish()))
     }
+
+    pub fn of_file(path: &Path, identity: fn(&Value) -> Result<Value>) -> Result<Self> {
+        let mut lines = BufReader::new(File::open(path)?).lines();
+        lines.try_fold(Self::default(), |digest, line| {
+            Ok(digest.with(&identity(&serde_json::from_str(&line?)?)?))
+        })
+    }
+}
+
+pub fn fence_identity(event: &Value) -> Result<Value> {
+    let field = |field| event.get(field).cloned().with_context(|| format!("an event has no {field}"));
+    ["type", "key", "time", "fence", "lat", "lon"].into_iter().map(field).collect()
 }
 
 /// `measure` takes a contender and a number of rows. It gives no digest for one that finds no events.
@@ -57,12 +69,8 @@ pub fn compare<C>(
         ((sizes[1] - sizes[0]) as f64 / (large.cpu_s - small.cpu_s), large)
     };
     let (first_rate, first) = summary(&runs[0]);
-    println!(
-        "\n{title}: {} rows, {} vehicles; all found the same {} events.\n",
-        load.rows,
-        load.vehicles,
-        expected[1].unwrap_or_default().0
-    );
+    let agreement = expected[1].map(|Digest(events, _)| format!("; all found the same {events} events"));
+    println!("\n{title}: {} rows{}.\n", load.rows, agreement.unwrap_or_default());
     println!("| | Records per CPU-second | Against the first | Peak RSS | Against the first | Wall time |");
     println!("|---|--:|--:|--:|--:|--:|");
     for ((name, _), (rate, Usage { peak_mib, wall_s, .. })) in contenders.iter().zip(runs.iter().map(summary))

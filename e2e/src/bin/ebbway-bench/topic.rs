@@ -37,17 +37,19 @@ const CONTENDERS: [(&str, Contender); 6] = [
 pub struct Run<'a> {
     pub kafka: &'a Kafka,
     pub folder: &'a Path,
-    pub fixes: String,
+    /// The file benchmark's, in the repository.
+    pub topology: &'static str,
+    pub input: String,
     /// Names the group, and the topic of events.
     pub name: String,
 }
 
 impl Run<'_> {
     /// Writes `topology.yaml`: the file benchmark's topology, between two topics.
-    fn write_topology(&self, redis_url: &str) -> Result<()> {
-        let Self { fixes, name, kafka: Kafka { address, .. }, .. } = self;
-        let source = format!("format: jsonl\n      kafka: {{topic: {fixes}}}");
-        let text = fs::read_to_string(repository("e2e/fences.yaml"))?.replace("format: csv", &source)
+    pub fn write_topology(&self, redis_url: &str) -> Result<()> {
+        let Self { input, name, kafka: Kafka { address, .. }, .. } = self;
+        let source = format!("format: jsonl\n      kafka: {{topic: {input}}}");
+        let text = fs::read_to_string(repository(self.topology))?.replace("format: csv", &source)
             + &format!(
                 "  connections: {{prefix: {name}, kafka: {{brokers: ['{address}']}}, redis: {{url: '{redis_url}'}}}}\n"
             )
@@ -58,7 +60,8 @@ impl Run<'_> {
     pub fn worker(&self, redis: &Redis) -> Result<Command> {
         self.write_topology(&redis.url())?;
         let mut command = ebbway(self.folder)?;
-        command.args(["worker", "topology.yaml", "--fences=fences.geojson", "--listen=127.0.0.1:0"]);
+        command.args(["worker", "topology.yaml", "--listen=127.0.0.1:0"]);
+        command.args(self.topology.contains("fences").then_some("--fences=fences.geojson"));
         Ok(command)
     }
 
@@ -67,7 +70,6 @@ impl Run<'_> {
         Server::start(command, &self.folder.join(format!("{}.log", self.name)))
     }
 
-    /// Runs a contender until it has committed the whole topic.
     fn measure(&self, contender: &Contender, rows: u64) -> Result<(Usage, Option<Digest>)> {
         let redis =
             matches!(contender, Contender::Ebbway).then(|| Redis::start("--appendonly yes")).transpose()?;
@@ -75,28 +77,38 @@ impl Run<'_> {
             (_, Some(redis)) => self.worker(redis)?,
             (Contender::Peer(class, java_options), _) => {
                 let mut command = peer(class, java_options, self.folder)?;
-                command.args([&self.kafka.address, &self.name, &self.fixes, &self.name, "fences.geojson"]);
+                command.args([&self.kafka.address, &self.name, &self.input, &self.name, "fences.geojson"]);
                 command
             }
             _ => bare::command(self, &format!("--rows={rows}"))?,
         };
+        let (usage, events) = self.consume(&mut command, redis.as_ref(), rows)?;
+        let digest = events.iter().try_fold(Digest::default(), |digest, event| {
+            anyhow::Ok(digest.with(&report::fence_identity(event)?))
+        })?;
+        Ok((usage, (!matches!(contender, Contender::Bare)).then_some(digest)))
+    }
+
+    /// Runs a command until it has committed the whole topic. Returns its events too.
+    pub fn consume(
+        &self,
+        command: &mut Command,
+        redis: Option<&Redis>,
+        rows: u64,
+    ) -> Result<(Usage, Vec<serde_json::Value>)> {
         let (group, started, mut process) =
-            (self.kafka.consumer(&self.name)?, Instant::now(), self.start(&mut command)?);
+            (self.kafka.consumer(&self.name)?, Instant::now(), self.start(command)?);
         let mut committed = 0;
         while committed < rows as i64 {
             let before = committed;
             process.await_ready(|| {
-                committed = self.kafka.committed(&group, &self.fixes).unwrap_or(before);
+                committed = self.kafka.committed(&group, &self.input).unwrap_or(before);
                 committed > before
             })?;
         }
-        let ids: Vec<u32> = [Some(process.id()), redis.as_ref().map(|redis| redis.server.id())]
-            .into_iter()
-            .flatten()
-            .collect();
-        let usage = Usage::so_far(&ids, started)?;
-        let digest = self.kafka.read(&self.name)?.iter().try_fold(Digest::default(), Digest::with)?;
-        Ok((usage, (!matches!(contender, Contender::Bare)).then_some(digest)))
+        let ids: Vec<u32> =
+            [Some(process.id()), redis.map(|redis| redis.server.id())].into_iter().flatten().collect();
+        Ok((Usage::so_far(&ids, started)?, self.kafka.read(&self.name)?))
     }
 }
 
@@ -105,12 +117,13 @@ pub fn compare(load: Load, folder: &Path) -> Result<()> {
     let mut run = |rows| Run {
         kafka,
         folder,
-        fixes: format!("fixes-{rows}"),
+        topology: "e2e/fences.yaml",
+        input: format!("fixes-{rows}"),
         name: format!("run-{}", runs.next().unwrap_or_default()),
     };
     for rows in load.sizes() {
         let run = run(rows);
-        kafka.create_topic(&run.fixes, PARTITIONS)?;
+        kafka.create_topic(&run.input, PARTITIONS)?;
         run.write_topology("redis://127.0.0.1")?;
         output(load.simulate(rows, folder)?.arg("--topology=topology.yaml"))?;
     }

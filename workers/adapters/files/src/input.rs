@@ -85,7 +85,7 @@ impl Input {
 
     /// Those of `fields` that some record of a file has a value for. It reads until it has seen them all.
     pub fn find_fields(&mut self, fields: &[String]) -> Result<Vec<String>, Error> {
-        self.schema.want(fields, None);
+        self.schema.want(fields);
         let mut is_seen = vec![false; fields.len()];
         for batch in Decoding::open(self, 0, Counter::default())?.batches(1) {
             let batch = batch?;

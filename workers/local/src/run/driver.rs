@@ -58,7 +58,7 @@ pub struct Driver {
     mail: Vec<Vec<Letter>>,
     /// Events that a lane which has paused may yet have to come before.
     held: Vec<Emitted<(&'static str, Vec<u8>)>>,
-    /// How long the input has been waited for since the clock last moved. Being held up does not count.
+    /// How long the input has been waited for since it last kept the clock going. Being held up does not count.
     quiet_for: Duration,
     position: Position,
     rows_done_earlier: u64,
@@ -112,7 +112,11 @@ impl Driver {
     ) -> Result<Ending> {
         self.complete(Work::Reconfigure)?;
         let ending = loop {
-            match batches.recv_timeout(if self.crew.jobs_under_way() > 0 { LULL } else { IDLE_POLL }) {
+            let (asked_at, patience) =
+                (Instant::now(), if self.crew.jobs_under_way() > 0 { LULL } else { IDLE_POLL });
+            let received = batches.recv_timeout(patience);
+            self.quiet_for += asked_at.elapsed().min(patience);
+            match received {
                 Ok(Ok(batch)) => self.deal(batch)?,
                 Ok(Err(error)) => break Ending::Unreadable(error),
                 Err(RecvTimeoutError::Timeout) => self.on_quiet()?,
@@ -167,21 +171,28 @@ impl Driver {
         self.input_lanes.iter().take(1).for_each(|&(first, lanes)| {
             rows_by_lane[first..][..lanes.into()].fill_with(|| Vec::with_capacity(share))
         });
-        let stamps =
-            Stamps::of(&batch.rows, &mut self.position.clock, self.order == Order::Time, |index, row| {
+        let stamps = Stamps::of(
+            &batch.rows,
+            (&mut self.position.clock, &mut self.position.doubt),
+            self.order == Order::Time,
+            |index, row| {
                 let (first, lanes) = self.input_lanes[usize::from(row.input)];
                 rows_by_lane[first + usize::from(row.hash.partition(lanes))].push(index);
-            });
+            },
+        );
         let confirmed =
             self.is_live.then(|| confirmed_time(&batch.rows, wall_time_before(Duration::ZERO))).flatten();
-        let (deal, rows) = (self.new_deal(stamps), batch.rows.len() as u64);
-        (self.position.rows, self.quiet_for) = (self.position.rows + rows, Duration::ZERO);
+        if stamps.is_in_step {
+            self.quiet_for = Duration::ZERO;
+        }
+        let deal = self.new_deal(stamps);
+        self.position.rows += batch.rows.len() as u64;
         if is_new {
             self.unsaved_since.get_or_insert_with(Instant::now);
             self.submit(Work::Process(Deal { batch, rows_by_lane, ..deal }))?;
         }
         confirmed
-            .filter(|&time| Some(time) > self.position.clock.now())
+            .filter(|&time| Some(time) > self.position.clock.now() || self.position.doubt.is_any())
             .map_or(Ok(()), |time| self.tick(time))
     }
 
@@ -198,7 +209,6 @@ impl Driver {
     }
 
     fn on_quiet(&mut self) -> Result<()> {
-        self.quiet_for += if self.crew.jobs_under_way() > 0 { LULL } else { IDLE_POLL };
         if let Some(now) = self.position.clock.now().filter(|_| self.is_live && self.quiet_for >= TICK) {
             let quiet_for = std::mem::take(&mut self.quiet_for);
             self.tick(now + quiet_for)?;
@@ -207,7 +217,10 @@ impl Driver {
     }
 
     fn tick(&mut self, time: Timestamp) -> Result<()> {
-        let stamps = Stamps::tick(&mut self.position.clock, time);
+        // A stream that is ahead of this machine's clock may well be so by one device's mistake.
+        let is_certain =
+            self.position.clock.now().max(Some(time)) <= Some(wall_time_before(Duration::ZERO) + TICK);
+        let stamps = Stamps::tick((&mut self.position.clock, &mut self.position.doubt), time, is_certain);
         self.submit(Work::Process(self.new_deal(stamps)))
     }
 

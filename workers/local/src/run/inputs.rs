@@ -74,10 +74,7 @@ impl Inputs {
         );
 
         let plan = plan(file, &mut files, &sources, order == Order::Time && !keeps_state)?;
-        files
-            .iter_mut()
-            .zip(&sources)
-            .for_each(|(file, &index)| plan.prepare(index, &topology.sources[index], &mut file.schema));
+        files.iter_mut().zip(&sources).for_each(|(file, &index)| plan.prepare(index, &mut file.schema));
         Ok(Self { files, sources, order, plan })
     }
 

@@ -2,9 +2,9 @@
 
 use std::sync::{Arc, Mutex, PoisonError};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use compact_str::CompactString;
-use ebbway_engine::{Accounts, Emitted, Feed, Letter, Output, Partition, Stamps, Trigger};
+use ebbway_engine::{Accounts, Emitted, EventWriter, Feed, Letter, Output, Partition, Stamps, Trigger};
 use ebbway_records::{Batch, Rejection, Timestamp};
 use ebbway_sdo::Stats;
 use ebbway_tables::Plan;
@@ -100,6 +100,7 @@ pub struct Lane {
     rows_done_earlier: u64,
     paused_at: Option<Trigger>,
     output: Output,
+    writer: EventWriter,
 }
 
 pub fn may_pause(plan: &Plan) -> bool {
@@ -130,6 +131,7 @@ impl Lane {
             rows_done_earlier,
             paused_at: None,
             output: Output::default(),
+            writer: EventWriter::default(),
         }
     }
 
@@ -138,7 +140,14 @@ impl Lane {
             .mail
             .get(self.index)
             .map(|mail| std::mem::take(&mut *mail.lock().unwrap_or_else(PoisonError::into_inner)));
-        let has_mail = mail.into_iter().flatten().map(|letter| self.partition.receive(letter)).count() > 0;
+        let (mail, mut has_mail) = (mail.unwrap_or_default(), false);
+        for letter in mail {
+            ensure!(
+                self.partition.receive(letter),
+                "the stored state is of a checkpoint that failed half way; start with a new folder"
+            );
+            has_mail = true;
+        }
         let mut reply = Reply { lane: self.index, ..Reply::default() };
         if let Work::Checkpoint(position) = &*job.work {
             let position = Position { rows: position.rows.max(self.rows_done_earlier), ..position.clone() };
@@ -156,7 +165,7 @@ impl Lane {
         let mut line = Vec::new();
         for Emitted { trigger, item } in self.output.events.drain(..) {
             line.clear();
-            serde_json::to_writer(&mut line, &item)?;
+            self.writer.write(&item, &mut line);
             line.push(b'\n');
             reply.events.push(Emitted { trigger, item: (item.kind, line.clone()) });
         }

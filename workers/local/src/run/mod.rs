@@ -36,6 +36,7 @@ use self::{
 use crate::{TopologyFile, policy, text};
 
 #[derive(clap::Args)]
+#[group(skip)]
 pub struct Arguments {
     /// The YAML file with the StreamTopology, and its SdoPolicy if it has one
     pub file: PathBuf,
@@ -81,6 +82,13 @@ impl<'a> Run<'a> {
         let layout = Layout::new(&inputs.plan, |source| inputs.sources.contains(&source));
         let (partitions, positions) = open_partitions(manifest, &inputs, &layout, add_stages, &store)
             .context("cannot use the stored state")?;
+        for stage in
+            std::collections::BTreeSet::from_iter(partitions.iter().flat_map(Partition::restarted_stages))
+        {
+            text::tell(format_args!(
+                "note: `{stage}` or its columns have changed since the last run, so its open windows are dropped"
+            ));
+        }
         let start = Start::find(inputs.fingerprint(&manifest.topology)?, &positions);
         if start.rows_done_by_all() > 0 {
             text::tell(format_args!("resuming after {}", text::count(start.rows_done_by_all(), "record")));

@@ -1,7 +1,7 @@
 //! Where a run has come to in its input, as stored with each partition's checkpoint.
 
 use anyhow::Result;
-use ebbway_engine::StreamClock;
+use ebbway_engine::{Doubt, StreamClock};
 use ebbway_sdo::versioned;
 use serde::{Deserialize, Serialize};
 
@@ -18,6 +18,8 @@ pub struct Position {
     pub clock: StreamClock,
     /// The rows of all earlier inputs, so that ties between two runs keep their order.
     pub rows_before: u64,
+    pub doubt_at_start: Doubt,
+    pub doubt: Doubt,
 }
 
 impl Position {
@@ -28,7 +30,7 @@ impl Position {
     pub fn decode(bytes: &[u8]) -> Result<Self> {
         Ok(match bytes {
             // Format 1 ended before `rows_before`.
-            [1, rest @ ..] => versioned::decode(1, &[&[1], rest, &[0]].concat())?,
+            [1, ..] => versioned::decode(1, &[bytes, &[0; 3]].concat())?,
             _ => versioned::decode(FORMAT_VERSION, bytes)?,
         })
     }
@@ -47,16 +49,13 @@ impl Start {
         let is_of_this_input = |position: &&Position| input.is_some() && position.input == input;
         let interrupted =
             stored.iter().flatten().filter(is_of_this_input).find(|position| !position.is_finished);
-        let clock = match interrupted {
-            Some(position) => position.clock_at_start.clone(),
-            None => stored
-                .iter()
-                .flatten()
-                .map(|position| &position.clock)
-                .max_by_key(|clock| clock.now())
-                .cloned()
-                .unwrap_or_default(),
-        };
+        let (clock, doubt) =
+            match (interrupted, stored.iter().flatten().max_by_key(|position| position.clock.now())) {
+                (Some(position), _) => (position.clock_at_start.clone(), position.doubt_at_start.clone()),
+                (None, latest) => latest
+                    .map(|position| (position.clock.clone(), position.doubt.clone()))
+                    .unwrap_or_default(),
+            };
         let after = |position: &Position| position.rows_before + position.rows;
         let rows_before = interrupted.map_or_else(
             || stored.iter().flatten().map(after).max().unwrap_or(0),
@@ -73,6 +72,8 @@ impl Start {
                 clock_at_start: clock.clone(),
                 clock,
                 rows_before,
+                doubt_at_start: doubt.clone(),
+                doubt,
             },
             rows_done: stored.iter().map(done).collect(),
         }

@@ -52,7 +52,7 @@ impl Task<'_> {
         match action {
             Action::Rekey => self.position.exchange = Some(ExchangeState::new(number, partitions)),
             Action::Tick(time) => {
-                let stamps = Stamps::tick(&mut self.position.clock, time);
+                let stamps = Stamps::tick((&mut self.position.clock, &mut self.position.doubt), time, true);
                 self.feed(&Batch::default(), &stamps).await?;
             }
             Action::Control(version) => {

@@ -118,7 +118,12 @@ impl Task<'_> {
     /// `received` is when its last record reached its broker.
     async fn process(&mut self, batch: &Batch, received: Option<Timestamp>) -> Result<()> {
         if !batch.rows.is_empty() {
-            let stamps = Stamps::of(&batch.rows, &mut self.position.clock, false, |_, _| {});
+            let stamps = Stamps::of(
+                &batch.rows,
+                (&mut self.position.clock, &mut self.position.doubt),
+                false,
+                |_, _| {},
+            );
             self.feed(batch, &stamps).await?;
             self.note_records(&batch.rows, received);
         }
@@ -132,7 +137,9 @@ impl Task<'_> {
         while self.stint.partition.process(&feed, &mut self.stint.output).await? {
             self.stint.emit().await?;
         }
-        self.time.clock_set_at = std::time::Instant::now();
+        if stamps.is_in_step || batch.rows.is_empty() {
+            self.time.clock_set_at = std::time::Instant::now();
+        }
         self.stint.emit().await
     }
 }

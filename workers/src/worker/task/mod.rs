@@ -5,8 +5,10 @@ mod input;
 mod takeover;
 mod time;
 
+use std::sync::Arc;
+
 use anyhow::Result;
-use ebbway_engine::StreamClock;
+use ebbway_engine::{Doubt, StreamClock};
 use ebbway_kafka::{Chunk, Subscription};
 use ebbway_records::MessageDecoder;
 use ebbway_sdo::versioned;
@@ -23,7 +25,7 @@ use super::{
     supervisor::Shift,
 };
 
-const FORMAT_VERSION: u8 = 1;
+const FORMAT_VERSION: u8 = 2;
 
 /// What a checkpoint holds beside the engine's state.
 #[derive(Serialize, Deserialize)]
@@ -36,6 +38,17 @@ struct Position {
     clock: StreamClock,
     /// Nothing was emitted after this checkpoint, by its owner or by any before.
     is_final: bool,
+    doubt: Doubt,
+}
+
+impl Position {
+    fn decode(bytes: &[u8]) -> Result<Self> {
+        Ok(match bytes {
+            // Format 1 ended before `doubt`.
+            [1, ..] => versioned::decode(1, &[bytes, &[0]].concat())?,
+            _ => versioned::decode(FORMAT_VERSION, bytes)?,
+        })
+    }
 }
 
 struct Task<'a> {
@@ -52,15 +65,15 @@ struct Task<'a> {
     time: Timekeeper<'a>,
 }
 
-pub async fn run(worker: &Worker, mut shift: Shift) -> Result<()> {
+pub async fn run(worker: Arc<Worker>, mut shift: Shift) -> Result<()> {
     let span = info_span!("takeover", partition = %shift.place);
-    let Some(taken) = shift.stop.run_until_cancelled(takeover::claim(worker, &shift).instrument(span)).await
+    let Some(taken) = shift.stop.run_until_cancelled(takeover::claim(&worker, &shift).instrument(span)).await
     else {
         return Ok(());
     };
     let taken = taken?;
     shift.begin();
-    taken.into_task(worker, &shift)?.work().await
+    taken.into_task(&worker, &shift)?.work().await
 }
 
 async fn next_of(subscription: &mut Option<Subscription>) -> Result<Chunk, ebbway_kafka::Error> {

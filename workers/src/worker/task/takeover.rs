@@ -9,10 +9,9 @@ use ebbway_crds::Manifest;
 use ebbway_engine::{Partition, Pipeline, StreamClock};
 use ebbway_kafka::Place;
 use ebbway_records::MessageDecoder;
-use ebbway_sdo::versioned;
 use tracing::{info, warn};
 
-use super::{FORMAT_VERSION, Position, Task, time::Timekeeper};
+use super::{Position, Task, time::Timekeeper};
 use crate::{
     service::failure::Refusal,
     worker::{
@@ -56,9 +55,8 @@ pub async fn claim(worker: &Worker, shift: &Shift) -> Result<Taken> {
 
     let version = worker.control.status().borrow().version;
     let latest = pipeline(worker, source, version).await?;
-    let (mut partition, stored) = stint::open(worker, shift, source.segment, latest).await?;
-    let stored: Option<Position> =
-        stored.map(|bytes| versioned::decode(FORMAT_VERSION, &bytes)).transpose()?;
+    let (mut partition, stored) = stint::open(worker, &worker.fetcher, shift, source.segment, latest).await?;
+    let stored = stored.as_deref().map(Position::decode).transpose()?;
 
     let bookmark = stored.as_ref().map_or(Bookmark::default(), |position| position.journal);
     let journal = Journal::claim(cluster, &worker.fetcher, sibling(&source.journal_topic), bookmark).await?;
@@ -72,6 +70,7 @@ pub async fn claim(worker: &Worker, shift: &Shift) -> Result<Taken> {
         control_version: 0,
         clock: StreamClock::default(),
         is_final: true,
+        doubt: Default::default(),
     });
     ensure!(
         position.topic == place.topic,

@@ -84,12 +84,17 @@ impl Task<'_> {
 
     pub(super) async fn on_tick(&mut self) -> Result<()> {
         let (now, tick) = (self.position.clock.now(), self.wanted_tick().await?);
+        // Where the clock is in doubt, only the watermark is known to have come.
+        let reached = if self.position.doubt.is_any() {
+            self.stint.partition.watermark()
+        } else {
+            now.unwrap_or(Timestamp::MIN)
+        };
         let agreed = self.has_peers().then(|| self.time.peers.settled_time()).flatten();
-        let agreed =
-            agreed.filter(|&agreed| self.time.adoption.is_none() && now.is_none_or(|now| agreed > now));
+        let agreed = agreed.filter(|&agreed| self.time.adoption.is_none() && agreed > reached);
         // Only the broker can say that the input is quiet: a reader that is slow or cut off hears nothing either.
-        let may_be_quiet = self.time.source_read_at.elapsed() > TICK / 2
-            && (tick.is_some() || self.position.exchange.is_some());
+        let may_be_quiet = tick.is_some()
+            || self.position.exchange.is_some() && self.time.source_read_at.elapsed() > TICK / 2;
         let may_be_behind = self.stint.has_targets() && self.time.source_read_at.elapsed() < TICK;
         let mut quiet_until = None;
         if may_be_quiet
@@ -121,7 +126,7 @@ impl Task<'_> {
             is_live && offset >= it.end && exchange.is_none_or(|state| state.has_released(it.asked_at))
         };
         let adopted = self.time.adoption.take_if(is_due).map(|adoption| adoption.time);
-        if let Some(time) = tick.filter(|_| is_quiet).max(adopted).filter(|&time| Some(time) > now) {
+        if let Some(time) = tick.filter(|_| is_quiet).max(adopted).filter(|&time| time > reached) {
             self.act(Action::Tick(time)).await?;
         }
         self.report();

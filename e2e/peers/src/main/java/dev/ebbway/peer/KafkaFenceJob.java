@@ -17,10 +17,7 @@ public final class KafkaFenceJob {
 
   /** Takes the broker, the group, the topics of fixes and of events, and the GeoJSON file. */
   public static void main(String[] arguments) throws Exception {
-    Configuration settings = new Configuration();
-    settings.setString("execution.checkpointing.interval", "1s");
-    settings.setString("execution.checkpointing.dir", Path.of("checkpoints").toUri().toString());
-    StreamExecutionEnvironment flink = FenceJob.environment(settings);
+    StreamExecutionEnvironment flink = FenceJob.environment(checkpoints());
     KafkaSource<Fix> source =
         KafkaSource.<Fix>builder()
             .setBootstrapServers(arguments[0])
@@ -30,18 +27,27 @@ public final class KafkaFenceJob {
             .setProperty("max.poll.records", "4096")
             .setProperty("check.crcs", "false")
             .build();
-    KafkaSink<String> sink =
-        KafkaSink.<String>builder()
-            .setBootstrapServers(arguments[0])
-            .setDeliveryGuarantee(DeliveryGuarantee.AT_LEAST_ONCE)
-            .setRecordSerializer(
-                KafkaRecordSerializationSchema.builder()
-                    .setTopic(arguments[3])
-                    .setValueSerializationSchema(new SimpleStringSchema())
-                    .build())
-            .build();
     DataStream<Fix> fixes = flink.fromSource(source, WatermarkStrategy.noWatermarks(), "fixes");
-    FenceJob.visits(fixes, arguments[4]).sinkTo(sink);
+    FenceJob.visits(fixes, arguments[4]).sinkTo(sink(arguments[0], arguments[3]));
     flink.execute("fences");
+  }
+
+  static Configuration checkpoints() {
+    Configuration settings = new Configuration();
+    settings.setString("execution.checkpointing.interval", "1s");
+    settings.setString("execution.checkpointing.dir", Path.of("checkpoints").toUri().toString());
+    return settings;
+  }
+
+  static KafkaSink<String> sink(String broker, String topic) {
+    return KafkaSink.<String>builder()
+        .setBootstrapServers(broker)
+        .setDeliveryGuarantee(DeliveryGuarantee.AT_LEAST_ONCE)
+        .setRecordSerializer(
+            KafkaRecordSerializationSchema.builder()
+                .setTopic(topic)
+                .setValueSerializationSchema(new SimpleStringSchema())
+                .build())
+        .build();
   }
 }
