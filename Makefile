@@ -1,14 +1,14 @@
 # Each target installs what it needs. Tools and benchmark data are kept outside the clone.
 CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/ebbway
 export TOOLS := $(CACHE)/tools
-export PATH := $(PATH):$(HOME)/.cargo/bin:$(TOOLS)/rust/bin:$(TOOLS)/kubernetes/bin
+export PATH := $(PATH):$(HOME)/.cargo/bin:$(TOOLS)/rust/bin:$(TOOLS)/kubernetes/bin:$(TOOLS)/helm/bin:$(TOOLS)/kind/bin
 SHELL := bash
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 EBBWAY := $(TARGET)/release/ebbway
 MAVEN := mvn --batch-mode --quiet --file e2e/peers/pom.xml
 CRDGEN := cargo run --locked --quiet --package ebbway-crds --features crdgen --
 
-.PHONY: build demo test lint test-kubernetes crds bench
+.PHONY: build demo test lint e2e crds bench
 .NOTPARALLEL:
 
 build:
@@ -24,18 +24,26 @@ demo: build
 test: lint
 	@scripts/provide redis kafka
 	cargo test --locked --workspace
-	@if [[ $$CI ]] || command -v micromamba kube-apiserver >/dev/null; then $(MAKE) --no-print-directory test-kubernetes; \
-	else echo "skipped: the test against a Kubernetes API server, which needs micromamba to install one"; fi
+	@if [[ $$CI ]] || { type micromamba && { [[ $$EUID == 0 ]] || docker info; }; } &>/dev/null; \
+	then $(MAKE) --no-print-directory e2e PROFILE=dev; \
+	else echo "skipped: make e2e, which needs micromamba, and either Docker or root"; fi
 
-test-kubernetes:
-	@scripts/provide rust kubernetes
-	cargo test --locked --workspace --test kubernetes -- --ignored
+# E2E=hundred measures the operator with 100 topologies.
+PROFILE ?= release
+E2E ?= --skip hundred
+e2e:
+	@scripts/provide rust java redis kafka
+	cargo build --locked --workspace --profile $(PROFILE)
+	cargo test --locked --workspace --test cluster --no-run
+	e2e/clusters/run $(TARGET)/$(PROFILE:dev=debug) \
+		cargo test --frozen --workspace --test cluster -- --ignored --nocapture --test-threads 1 $(E2E)
 
 lint:
-	@scripts/provide rust java shellcheck
+	@scripts/provide rust java shellcheck helm
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets --all-features -- --deny warnings
-	shellcheck .ci/run scripts/*
+	shellcheck .ci/run scripts/* e2e/clusters/*
+	helm lint --strict --quiet helm --set tryout.enabled=true
 	$(MAVEN) compile checkstyle:check
 	@rm -rf $(TARGET)/crds && mkdir -p $(TARGET)/crds
 	$(CRDGEN) $(TARGET)/crds

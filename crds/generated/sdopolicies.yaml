@@ -13,7 +13,29 @@ spec:
     singular: sdopolicy
   scope: Namespaced
   versions:
-  - name: v1alpha1
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=='TargetMet')].status
+      name: Met
+      type: string
+    - jsonPath: .status.topologies[0].window
+      name: Window
+      type: string
+    - jsonPath: .status.topologies[0].predictedHitRate
+      name: Predicted
+      type: number
+    - jsonPath: .status.topologies[0].observedHitRate
+      name: Observed
+      type: number
+    - jsonPath: .status.topologies[0].delay
+      name: Delay
+      type: string
+    - jsonPath: .status.topologies[0].residentMemory
+      name: Resident
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
     schema:
       openAPIV3Schema:
         description: A rule for moving idle state out of memory.
@@ -79,9 +101,128 @@ spec:
                 pattern: ^([0-9]+(\.[0-9]+)?(us|ms|s|m|h|d))+$
                 type: string
             type: object
+          status:
+            description: What the autotuner has seen and chosen.
+            nullable: true
+            properties:
+              conditions:
+                description: '`Accepted`, and `TargetMet` for the topology that is worst off.'
+                items:
+                  properties:
+                    lastTransitionTime:
+                      description: When `status` last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      description: Why, in full.
+                      type: string
+                    observedGeneration:
+                      description: The generation of the spec that it speaks of.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: Why, in one word.
+                      type: string
+                    status:
+                      description: Whether that holds.
+                      enum:
+                      - 'False'
+                      - Unknown
+                      - 'True'
+                      type: string
+                    type:
+                      description: What it is about.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - observedGeneration
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              observedGeneration:
+                description: The latest generation of the spec that has been looked at.
+                format: int64
+                nullable: true
+                type: integer
+              topologies:
+                description: Each topology that uses the policy has a window of its own. The one that is worst off comes first.
+                items:
+                  properties:
+                    appliedWindow:
+                      description: The shortest window that any worker uses. It follows `window` within about a minute.
+                      maxLength: 32
+                      nullable: true
+                      pattern: ^([0-9]+(\.[0-9]+)?(us|ms|s|m|h|d))+$
+                      type: string
+                    delay:
+                      description: The mean time that a record spends in its partition.
+                      maxLength: 32
+                      nullable: true
+                      pattern: ^([0-9]+(\.[0-9]+)?(us|ms|s|m|h|d))+$
+                      type: string
+                    hitDelay:
+                      description: That time for a hit.
+                      maxLength: 32
+                      nullable: true
+                      pattern: ^([0-9]+(\.[0-9]+)?(us|ms|s|m|h|d))+$
+                      type: string
+                    missDelay:
+                      description: That time for a miss, with the wait that it causes the rest of its batch.
+                      maxLength: 32
+                      nullable: true
+                      pattern: ^([0-9]+(\.[0-9]+)?(us|ms|s|m|h|d))+$
+                      type: string
+                    name:
+                      description: The topology's name.
+                      type: string
+                    observedHitRate:
+                      description: The share of the recent records that found their state in memory.
+                      format: double
+                      nullable: true
+                      type: number
+                    predictedHitRate:
+                      description: The share of the recent gaps between a key's records that the window covers.
+                      format: double
+                      nullable: true
+                      type: number
+                    requiredHitRate:
+                      description: The target, or the hit rate that the target delay needs.
+                      format: double
+                      nullable: true
+                      type: number
+                    residentKeys:
+                      description: Keys in memory, in all workers.
+                      format: int64
+                      nullable: true
+                      type: integer
+                    residentMemory:
+                      description: The size of their state.
+                      maxLength: 32
+                      nullable: true
+                      pattern: ^[0-9]+(\.[0-9]+)?(k|M|G|T|Ki|Mi|Gi|Ti)?$
+                      type: string
+                    window:
+                      description: How long a key may be idle and stay in memory.
+                      maxLength: 32
+                      pattern: ^([0-9]+(\.[0-9]+)?(us|ms|s|m|h|d))+$
+                      type: string
+                  required:
+                  - name
+                  - window
+                  type: object
+                type: array
+            type: object
         required:
         - spec
         title: SdoPolicy
         type: object
     served: true
     storage: true
+    subresources:
+      status: {}

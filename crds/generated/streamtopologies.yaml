@@ -15,7 +15,32 @@ spec:
     singular: streamtopology
   scope: Namespaced
   versions:
-  - name: v1alpha1
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=='Accepted')].status
+      name: Accepted
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Ready')].status
+      name: Ready
+      type: string
+    - jsonPath: .status.readyReplicas
+      name: Workers
+      type: integer
+    - jsonPath: .status.traffic.lag
+      name: Lag
+      type: integer
+    - jsonPath: .status.traffic.recordsPerSecond
+      name: Records/s
+      type: integer
+    - jsonPath: .status.tuning.window
+      name: Window
+      type: string
+    - jsonPath: .status.tuning.observedHitRate
+      name: Hits
+      type: number
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
     schema:
       openAPIV3Schema:
         description: A stream-processing pipeline for a fleet or a plant.
@@ -129,7 +154,7 @@ spec:
                     - brokers
                     type: object
                   prefix:
-                    description: What the names of the topology's own topics, groups and keys start with; `ebbway.NAME` by default. Another prefix starts from empty state.
+                    description: What the names of the topology's own topics, groups and keys start with; `ebbway.NAME` by default, or `ebbway.NAMESPACE.NAME` under the operator. Another prefix starts from empty state.
                     nullable: true
                     type: string
                   redis:
@@ -221,6 +246,13 @@ spec:
                 required:
                 - topic
                 type: object
+              deletionPolicy:
+                default: Retain
+                description: What becomes of the state in Redis and of the topology's own topics when it is deleted. The topics of sources and sinks always stay.
+                enum:
+                - Retain
+                - Delete
+                type: string
               fences:
                 description: Fences for the `geofence` and `overspeed` stages. `--fences` adds to them.
                 items:
@@ -245,11 +277,11 @@ spec:
                 maxItems: 1024
                 type: array
               parallelism:
-                description: Workers in a cluster. Leave it out to let an autoscaler choose. It never changes results.
+                default: 1
+                description: The workers that read the sources, in a cluster. Leave it out to let an autoscaler choose. It never changes results.
                 format: uint16
                 maximum: 1024.0
                 minimum: 0.0
-                nullable: true
                 type: integer
               partitions:
                 default: 16
@@ -497,6 +529,13 @@ spec:
                 x-kubernetes-list-map-keys:
                 - name
                 x-kubernetes-list-type: map
+              stageParallelism:
+                description: The workers for stages that need another key than their source's, if there are any. By default half of `parallelism`, rounded up.
+                format: uint16
+                maximum: 1024.0
+                minimum: 1.0
+                nullable: true
+                type: integer
               stages:
                 description: What is computed from them.
                 items:
@@ -749,13 +788,258 @@ spec:
                   - taiwan
                   type: string
                 type: array
+              workers:
+                description: The workers' pods, in a cluster.
+                nullable: true
+                properties:
+                  affinity:
+                    description: As in a pod.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  image:
+                    description: One of the names under `workers.images` in the chart's values, for a binary with stages of your own. It is not an image reference.
+                    maxLength: 63
+                    nullable: true
+                    type: string
+                  nodeSelector:
+                    additionalProperties:
+                      type: string
+                    description: The labels that a worker's node must have.
+                    nullable: true
+                    type: object
+                  resources:
+                    description: For each worker, in place of the chart's defaults.
+                    nullable: true
+                    properties:
+                      limits:
+                        description: The most that it may use.
+                        nullable: true
+                        properties:
+                          cpu:
+                            description: Cores, as `2` or `500m`.
+                            nullable: true
+                            pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
+                            x-kubernetes-int-or-string: true
+                          memory:
+                            description: Bytes, as `256Mi`.
+                            nullable: true
+                            pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
+                            x-kubernetes-int-or-string: true
+                        type: object
+                      requests:
+                        description: What is set aside for a worker.
+                        nullable: true
+                        properties:
+                          cpu:
+                            description: Cores, as `2` or `500m`.
+                            nullable: true
+                            pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
+                            x-kubernetes-int-or-string: true
+                          memory:
+                            description: Bytes, as `256Mi`.
+                            nullable: true
+                            pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
+                            x-kubernetes-int-or-string: true
+                        type: object
+                    type: object
+                  tolerations:
+                    description: As in a pod.
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    maxItems: 64
+                    type: array
+                  topologySpreadConstraints:
+                    description: As in a pod. The workers have the label `ebbway.dev/topology`.
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    maxItems: 64
+                    type: array
+                type: object
             required:
             - sources
             - stages
+            type: object
+          status:
+            description: What the operator has seen and done.
+            nullable: true
+            properties:
+              conditions:
+                description: '`Accepted`, `Ready` and `TargetMet`.'
+                items:
+                  properties:
+                    lastTransitionTime:
+                      description: When `status` last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      description: Why, in full.
+                      type: string
+                    observedGeneration:
+                      description: The generation of the spec that it speaks of.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: Why, in one word.
+                      type: string
+                    status:
+                      description: Whether that holds.
+                      enum:
+                      - 'False'
+                      - Unknown
+                      - 'True'
+                      type: string
+                    type:
+                      description: What it is about.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - observedGeneration
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              deployed:
+                description: What the workers were last given to run.
+                nullable: true
+                properties:
+                  brokers:
+                    description: The Kafka brokers that it starts from.
+                    items:
+                      type: string
+                    type: array
+                  generation:
+                    description: The generation of the spec.
+                    format: int64
+                    type: integer
+                  prefix:
+                    description: What the names of its own topics, groups and keys start with.
+                    type: string
+                  sdoPolicy:
+                    description: The name of its SdoPolicy.
+                    nullable: true
+                    type: string
+                required:
+                - brokers
+                - generation
+                - prefix
+                type: object
+              observedGeneration:
+                description: The latest generation of the spec that has been looked at.
+                format: int64
+                nullable: true
+                type: integer
+              readyReplicas:
+                description: Those of them that are ready.
+                format: int32
+                nullable: true
+                type: integer
+              replicas:
+                description: The workers that read the sources.
+                format: int32
+                nullable: true
+                type: integer
+              selector:
+                description: Selects their pods.
+                nullable: true
+                type: string
+              traffic:
+                description: As the workers report it.
+                nullable: true
+                properties:
+                  lag:
+                    description: Messages in the sources' topics that have not been read.
+                    format: int64
+                    type: integer
+                  recordsPerSecond:
+                    description: Records read in a second.
+                    format: int64
+                    nullable: true
+                    type: integer
+                required:
+                - lag
+                type: object
+              tuning:
+                description: The expiry window and its effect.
+                nullable: true
+                properties:
+                  appliedWindow:
+                    description: The shortest window that any worker uses. It follows `window` within about a minute.
+                    maxLength: 32
+                    nullable: true
+                    pattern: ^([0-9]+(\.[0-9]+)?(us|ms|s|m|h|d))+$
+                    type: string
+                  delay:
+                    description: The mean time that a record spends in its partition.
+                    maxLength: 32
+                    nullable: true
+                    pattern: ^([0-9]+(\.[0-9]+)?(us|ms|s|m|h|d))+$
+                    type: string
+                  hitDelay:
+                    description: That time for a hit.
+                    maxLength: 32
+                    nullable: true
+                    pattern: ^([0-9]+(\.[0-9]+)?(us|ms|s|m|h|d))+$
+                    type: string
+                  missDelay:
+                    description: That time for a miss, with the wait that it causes the rest of its batch.
+                    maxLength: 32
+                    nullable: true
+                    pattern: ^([0-9]+(\.[0-9]+)?(us|ms|s|m|h|d))+$
+                    type: string
+                  observedHitRate:
+                    description: The share of the recent records that found their state in memory.
+                    format: double
+                    nullable: true
+                    type: number
+                  predictedHitRate:
+                    description: The share of the recent gaps between a key's records that the window covers.
+                    format: double
+                    nullable: true
+                    type: number
+                  requiredHitRate:
+                    description: The target, or the hit rate that the target delay needs.
+                    format: double
+                    nullable: true
+                    type: number
+                  residentKeys:
+                    description: Keys in memory, in all workers.
+                    format: int64
+                    nullable: true
+                    type: integer
+                  residentMemory:
+                    description: The size of their state.
+                    maxLength: 32
+                    nullable: true
+                    pattern: ^[0-9]+(\.[0-9]+)?(k|M|G|T|Ki|Mi|Gi|Ti)?$
+                    type: string
+                  window:
+                    description: How long a key may be idle and stay in memory.
+                    maxLength: 32
+                    pattern: ^([0-9]+(\.[0-9]+)?(us|ms|s|m|h|d))+$
+                    type: string
+                required:
+                - window
+                type: object
             type: object
         required:
         - spec
         title: StreamTopology
         type: object
+        x-kubernetes-validations:
+        - message: a topology's name starts with a letter, and has up to 40 lower-case letters, digits and -
+          rule: size(self.metadata.name) <= 40 && self.metadata.name.matches('^[a-z][a-z0-9-]*$')
     served: true
     storage: true
+    subresources:
+      scale:
+        labelSelectorPath: .status.selector
+        specReplicasPath: .spec.parallelism
+        statusReplicasPath: .status.replicas
+      status: {}

@@ -6,7 +6,7 @@ use crate::{Interval, NAME_PATTERN};
 /// After a stage's name, it stands for the rows that came too late for that stage.
 pub const LATE: &str = ".late";
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Connections {
     /// The Kafka cluster of all topics.
@@ -15,7 +15,7 @@ pub struct Connections {
     /// The Redis that holds checkpoints, idle state and the live view.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub redis: Option<RedisConnection>,
-    /// What the names of the topology's own topics, groups and keys start with; `ebbway.NAME` by default. Another prefix starts from empty state.
+    /// What the names of the topology's own topics, groups and keys start with; `ebbway.NAME` by default, or `ebbway.NAMESPACE.NAME` under the operator. Another prefix starts from empty state.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub prefix: Option<String>,
 }

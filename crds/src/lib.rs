@@ -10,10 +10,12 @@ mod problem;
 mod query;
 mod source;
 mod stage;
+mod status;
 mod threshold;
 mod topology;
 mod units;
 mod validate;
+mod workers;
 mod yaml;
 
 pub use connections::*;
@@ -23,8 +25,12 @@ pub use problem::{Mistake, Problem, nearest};
 pub use query::*;
 pub use source::*;
 pub use stage::*;
+pub use status::*;
 pub use threshold::*;
 pub use topology::*;
 pub use units::{ByteSize, Interval, UnitError};
+pub use validate::is_plain_name;
+pub use workers::*;
+pub use yaml::without_nulls;
 
 pub const API_VERSION: &str = "ebbway.dev/v1alpha1";

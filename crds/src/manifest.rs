@@ -9,7 +9,7 @@ use serde::{
 use serde_json::Value;
 
 use crate::{
-    API_VERSION, Mistake, Problem, SdoPolicySpec, StreamTopologySpec,
+    API_VERSION, MAX_TOPOLOGY_NAME, Mistake, Problem, SdoPolicySpec, StreamTopologySpec,
     yaml::{self, Places},
 };
 
@@ -92,6 +92,17 @@ impl Manifest {
     }
 }
 
+impl SdoPolicySpec {
+    /// Reads and checks the `spec` of a resource that is in no file.
+    pub fn from_json(spec: Value) -> Result<Self, Vec<Problem>> {
+        let within_spec =
+            |problem: Problem| vec![Problem { path: format!("spec.{}", problem.path), ..problem }];
+        let policy: Self = typed(spec).map_err(within_spec)?;
+        let problems = policy.problems();
+        if problems.is_empty() { Ok(policy) } else { Err(problems) }
+    }
+}
+
 impl Contents {
     fn add(&mut self, document: Value, places: &Places) -> Result<Vec<Problem>, Problem> {
         let ours = document["apiVersion"].as_str().is_none_or(|version| version.contains("ebbway"));
@@ -102,7 +113,16 @@ impl Contents {
             }
             Some("StreamTopology") => {
                 let (name, spec) = resource::<StreamTopologySpec>(document)?;
-                let problems = spec.problems();
+                let mut problems = spec.problems();
+                if name.len() > MAX_TOPOLOGY_NAME
+                    || name.contains('.')
+                    || !name.starts_with(char::is_alphabetic)
+                {
+                    let rule = format!(
+                        "starts with a letter, and has up to {MAX_TOPOLOGY_NAME} lower-case letters, digits and `-`"
+                    );
+                    problems.push(Problem::new("metadata.name", format!("a topology's name {rule}")));
+                }
                 self.topology = Some((name, spec, places.clone()));
                 Ok(problems)
             }

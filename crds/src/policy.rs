@@ -1,3 +1,5 @@
+#![allow(clippy::duplicated_attributes, reason = "it takes two columns of one type for a repeat")]
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -14,7 +16,27 @@ use crate::{ByteSize, Interval};
         kind = "SdoPolicy",
         namespaced,
         category = "ebbway",
-        doc = "A rule for moving idle state out of memory."
+        doc = "A rule for moving idle state out of memory.",
+        status = "crate::PolicyStatus",
+        printcolumn(
+            name = "Met",
+            type_ = "string",
+            json_path = ".status.conditions[?(@.type=='TargetMet')].status"
+        ),
+        printcolumn(name = "Window", type_ = "string", json_path = ".status.topologies[0].window"),
+        printcolumn(
+            name = "Predicted",
+            type_ = "number",
+            json_path = ".status.topologies[0].predictedHitRate"
+        ),
+        printcolumn(
+            name = "Observed",
+            type_ = "number",
+            json_path = ".status.topologies[0].observedHitRate"
+        ),
+        printcolumn(name = "Delay", type_ = "string", json_path = ".status.topologies[0].delay"),
+        printcolumn(name = "Resident", type_ = "string", json_path = ".status.topologies[0].residentMemory"),
+        printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
     )
 )]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -54,10 +76,6 @@ pub struct Autotune {
     pub min_expiry: Interval,
     /// The longest expiry to choose.
     pub max_expiry: Interval,
-}
-
-impl Autotune {
-    pub const DEFAULT_HIT_RATE: f64 = 0.99;
 }
 
 impl Default for Autotune {

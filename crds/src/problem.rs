@@ -1,4 +1,4 @@
-use std::ops::Range;
+use std::{fmt, ops::Range};
 
 /// Something wrong with a resource, placed by its path, such as `spec.stages[1].input`.
 #[derive(Clone, Debug, PartialEq)]
@@ -31,6 +31,22 @@ impl Problem {
             None if known.is_empty() => self,
             None => self.help(format!("choose from `{}`", known.join("`, `"))),
         }
+    }
+}
+
+impl fmt::Display for Problem {
+    /// On one line, for where there is no file to point into.
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let Self { path, message, help, excerpt } = self;
+        write!(out, "{path}{}{message}", if path.is_empty() { "" } else { ": " })?;
+        if let Some(meant) = excerpt
+            .as_deref()
+            .and_then(|(text, span)| text.get(span.clone()))
+            .filter(|meant| !meant.is_empty())
+        {
+            write!(out, ", at `{meant}`")?;
+        }
+        help.iter().try_for_each(|help| write!(out, " ({help})"))
     }
 }
 

@@ -1,10 +1,12 @@
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
-use crate::{Connections, KafkaTopic, Sink, Source, Stage};
+use crate::{Connections, KafkaTopic, Sink, Source, Stage, Workers};
 
 pub(crate) const NAME_PATTERN: &str = "^[A-Za-z0-9_][A-Za-z0-9_-]*$";
 pub const MAX_PARTITIONS: u16 = 1024;
+/// The names of a topology's Kubernetes objects are made from its own, and must fit in 63 characters.
+pub const MAX_TOPOLOGY_NAME: usize = 40;
 
 /// Sources of records, the stages that turn them into events, and where the events go.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -18,15 +20,37 @@ pub const MAX_PARTITIONS: u16 = 1024;
         namespaced,
         shortname = "topology",
         category = "ebbway",
-        doc = "A stream-processing pipeline for a fleet or a plant."
+        doc = "A stream-processing pipeline for a fleet or a plant.",
+        status = "crate::TopologyStatus",
+        validation = kube::core::Rule::new(format!(
+            "size(self.metadata.name) <= {MAX_TOPOLOGY_NAME} && self.metadata.name.matches('^[a-z][a-z0-9-]*$')"
+        ))
+        .message("a topology's name starts with a letter, and has up to 40 lower-case letters, digits and -"),
+        scale(
+            spec_replicas_path = ".spec.parallelism",
+            status_replicas_path = ".status.replicas",
+            label_selector_path = ".status.selector"
+        ),
+        printcolumn(name = "Accepted", type_ = "string", json_path = ".status.conditions[?(@.type=='Accepted')].status"),
+        printcolumn(name = "Ready", type_ = "string", json_path = ".status.conditions[?(@.type=='Ready')].status"),
+        printcolumn(name = "Workers", type_ = "integer", json_path = ".status.readyReplicas"),
+        printcolumn(name = "Lag", type_ = "integer", json_path = ".status.traffic.lag"),
+        printcolumn(name = "Records/s", type_ = "integer", json_path = ".status.traffic.recordsPerSecond"),
+        printcolumn(name = "Window", type_ = "string", json_path = ".status.tuning.window"),
+        printcolumn(name = "Hits", type_ = "number", json_path = ".status.tuning.observedHitRate"),
+        printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
     )
 )]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct StreamTopologySpec {
-    /// Workers in a cluster. Leave it out to let an autoscaler choose. It never changes results.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    /// The workers that read the sources, in a cluster. Leave it out to let an autoscaler choose. It never changes results.
+    #[serde(default = "default_parallelism")]
     #[schemars(range(min = 0, max = MAX_PARTITIONS))]
-    pub parallelism: Option<u16>,
+    pub parallelism: u16,
+    /// The workers for stages that need another key than their source's, if there are any. By default half of `parallelism`, rounded up.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1, max = MAX_PARTITIONS))]
+    pub stage_parallelism: Option<u16>,
     /// Partitions that a local run spreads each source's keys over; workers have those of its topic. Stored state is tied to this number.
     #[serde(default = "default_partitions")]
     #[schemars(range(min = 1, max = MAX_PARTITIONS))]
@@ -57,6 +81,23 @@ pub struct StreamTopologySpec {
     /// Where workers keep rejected records; `PREFIX.rejected` by default.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub dead_letter: Option<KafkaTopic>,
+    /// The workers' pods, in a cluster.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub workers: Option<Workers>,
+    /// What becomes of the state in Redis and of the topology's own topics when it is deleted. The topics of sources and sinks always stay.
+    #[serde(default)]
+    pub deletion_policy: DeletionPolicy,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum DeletionPolicy {
+    #[default]
+    Retain,
+    Delete,
+}
+
+fn default_parallelism() -> u16 {
+    1
 }
 
 fn default_partitions() -> u16 {

@@ -53,6 +53,15 @@ impl Interval {
     pub const fn from_secs(seconds: u64) -> Self {
         Self(Duration::from_secs(seconds))
     }
+
+    /// A negative length is none.
+    pub fn from_micros(micros: i64) -> Self {
+        Self(Duration::from_micros(micros.max(0) as u64))
+    }
+
+    pub fn micros(self) -> i64 {
+        self.0.as_micros() as i64
+    }
 }
 
 impl FromStr for Interval {
@@ -78,6 +87,12 @@ impl fmt::Display for Interval {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         match self.0.as_micros() as u64 {
             0 => out.write_str("0s"),
+            micros if micros > SECOND && !micros.is_multiple_of(SECOND) => {
+                write!(out, "{}s", micros as f64 / 1e6)
+            }
+            micros if micros > 1000 && !micros.is_multiple_of(1000) => {
+                write!(out, "{}ms", micros as f64 / 1e3)
+            }
             micros => write_in_largest_unit(out, micros, &TIME_UNITS),
         }
     }
@@ -100,7 +115,7 @@ impl FromStr for ByteSize {
 
 impl fmt::Display for ByteSize {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        write_in_largest_unit(out, self.0, &SIZE_UNITS)
+        if self.0 == 0 { out.write_str("0") } else { write_in_largest_unit(out, self.0, &SIZE_UNITS) }
     }
 }
 
@@ -147,7 +162,8 @@ mod tests {
     #[test]
     fn durations_read_and_print() {
         for (text, micros, printed) in [
-            ("13.11ms", 13_110, "13110us"),
+            ("13.11ms", 13_110, "13.11ms"),
+            ("8064ms", 8_064_000, "8.064s"),
             ("0s", 0, "0s"),
             ("1h30m", 5400 * SECOND, "90m"),
             ("7d", 7 * DAY, "7d"),

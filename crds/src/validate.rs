@@ -223,7 +223,7 @@ impl Report {
 }
 
 /// Fit for a topic, and for a part of a path.
-fn is_plain_name(name: &str) -> bool {
+pub fn is_plain_name(name: &str) -> bool {
     (1..=249).contains(&name.len())
         && !name.bytes().all(|b| b == b'.')
         && name.bytes().all(|b| b.is_ascii_alphanumeric() || b"._-".contains(&b))
@@ -248,6 +248,22 @@ impl Source {
 }
 
 impl StreamTopologySpec {
+    /// Every entry of a Secret that it refers to.
+    pub fn secrets(&self) -> impl Iterator<Item = &SecretRef> {
+        let kafka = self.connections.as_ref().and_then(|connections| connections.kafka.as_ref());
+        let redis = self.connections.as_ref().and_then(|connections| connections.redis.as_ref());
+        let tls = kafka
+            .and_then(|kafka| kafka.tls.as_ref())
+            .into_iter()
+            .chain(redis.and_then(|redis| redis.tls.as_ref()));
+        let webhooks = self.sinks.iter().filter_map(|sink| sink.webhook.as_ref());
+        tls.flat_map(|Tls { ca, certificate, key }| [ca, certificate, key])
+            .chain(webhooks.flat_map(|webhook| [&webhook.url_from, &webhook.authorization]))
+            .chain(redis.map(|redis| &redis.password))
+            .flatten()
+            .chain(kafka.and_then(|kafka| Some(&kafka.sasl.as_ref()?.password)))
+    }
+
     pub fn problems(&self) -> Vec<Problem> {
         let mut report = Report::default();
         report.count("spec.sources", self.sources.len(), 1, 64);
@@ -259,7 +275,8 @@ impl StreamTopologySpec {
         }
         let most = f64::from(MAX_PARTITIONS);
         report.within("spec.partitions".into(), self.partitions.into(), 1.0, most);
-        report.within("spec.parallelism".into(), self.parallelism.unwrap_or(1).into(), 0.0, most);
+        report.within("spec.parallelism".into(), self.parallelism.into(), 0.0, most);
+        report.within("spec.stageParallelism".into(), self.stage_parallelism.unwrap_or(1).into(), 1.0, most);
 
         // Queries name sources and stages alike as tables, so they share one set of names.
         let mut tables = Vec::new();
@@ -276,6 +293,12 @@ impl StreamTopologySpec {
         for (index, fences) in self.fences.iter().enumerate() {
             let one = fences.geojson.is_some() != fences.config_map.is_some();
             report.require(one, format!("spec.fences[{index}]"), "needs either `geojson` or `configMap`");
+            let is_named = fences.config_map.as_deref().is_none_or(is_plain_name);
+            report.require(
+                is_named,
+                format!("spec.fences[{index}].configMap"),
+                "cannot be the name of a ConfigMap",
+            );
         }
         if let Some(connections) = &self.connections {
             report.connections(connections);

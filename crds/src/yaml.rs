@@ -45,7 +45,7 @@ pub(crate) fn documents(text: &str) -> Result<Vec<(Value, Places)>, Vec<Mistake>
 }
 
 /// The API server drops a field that is null, as if it had not been written.
-fn without_nulls(value: Value) -> Value {
+pub fn without_nulls(value: Value) -> Value {
     match value {
         Value::Object(fields) => fields
             .into_iter()

@@ -38,9 +38,15 @@ fn jars() -> PathBuf {
 impl Kafka {
     /// The broker and its folder go when this process ends, however that is, so it can be kept in a static.
     pub fn start() -> Result<Self> {
+        Self::start_on("127.0.0.1")
+    }
+
+    /// `host` is that of `address`.
+    pub fn start_on(host: &str) -> Result<Self> {
         let folder = tempfile::tempdir()?.keep();
-        let [address, secure_address, controller] =
-            [free_port()?, free_port()?, free_port()?].map(|port| format!("127.0.0.1:{port}"));
+        let address = format!("{host}:{}", free_port()?);
+        let [secure_address, controller] =
+            [free_port()?, free_port()?].map(|port| format!("127.0.0.1:{port}"));
         make_certificate(&folder)?;
         fs::write(
             folder.join("store.pem"),
@@ -141,6 +147,17 @@ impl Kafka {
             .iter()
             .map(|entry| Ok(self.admin.inner().fetch_watermarks(topic, entry.partition(), TIMEOUT)?.1))
             .sum()
+    }
+
+    pub fn topics(&self) -> Result<Vec<String>> {
+        Ok(self
+            .admin
+            .inner()
+            .fetch_metadata(None, TIMEOUT)?
+            .topics()
+            .iter()
+            .map(|topic| topic.name().into())
+            .collect())
     }
 
     pub fn consumer(&self, group: &str) -> Result<BaseConsumer> {

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use ebbway_crds::Manifest;
-use ebbway_local::{TopologyFile, text};
+use ebbway_local::{TopologyFile, support, text};
 use ebbway_tables::Customs;
 
 use crate::fences;
@@ -35,7 +35,7 @@ pub fn check(arguments: &Arguments, customs: &Customs) -> Result<()> {
         "topology {name} is valid: {}",
         counts.map(|(n, noun)| text::count(n, noun)).join(", ")
     ));
-    for problem in file.unsupported() {
+    for problem in support::unsupported(topology) {
         text::tell(format_args!("note: {}: {}", problem.path, problem.message));
     }
     Ok(())

@@ -1,18 +1,23 @@
 //! Gathers fences from a topology, its ConfigMaps, and files.
 
 use std::{
+    collections::{BTreeMap, btree_map::Entry},
     fs,
-    io::{BufReader, Read},
+    io::BufReader,
     path::{Path, PathBuf},
     sync::Arc,
 };
 
 use anyhow::{Context, Result, anyhow, ensure};
-use ebbway_crds::Problem;
+use ebbway_crds::Manifest;
 use ebbway_embedded::EmbeddedStore;
 use ebbway_fleet::Registry;
-use ebbway_geo::geojson::{self, Feature};
-use ebbway_local::{TopologyFile, text};
+use ebbway_geo::geojson::Feature;
+use ebbway_local::{
+    TopologyFile,
+    fences::{read_json, stem},
+    text,
+};
 use ebbway_sdo::Cause;
 use futures::executor::block_on;
 
@@ -32,30 +37,7 @@ pub fn read(
     paths: &[PathBuf],
     mut found: impl FnMut(Feature) -> Result<()>,
 ) -> Result<()> {
-    for (index, source) in file.manifest.topology.fences.iter().enumerate() {
-        let refuse = |field: &str, message: String| {
-            file.refuse([Problem::new(format!("spec.fences[{index}].{field}"), message)])
-        };
-        if let Some(json) = &source.geojson {
-            let name = source.name.clone().unwrap_or_else(|| format!("fence-{}", index + 1));
-            // The JSON is our own rendering of the YAML, so a place in it would mislead.
-            read_json(json.to_string().as_bytes(), &name, &mut found)?.map_err(|error| {
-                refuse(
-                    "geojson",
-                    error.to_string().replace(&format!(" at line 1 column {}", error.column()), ""),
-                )
-            })?;
-        }
-        if let Some(name) = &source.config_map {
-            let entries = file.manifest.config_maps.get(name);
-            for (entry, json) in
-                entries.ok_or_else(|| refuse("configMap", format!("no ConfigMap `{name}` in this file")))?
-            {
-                read_json(json.as_bytes(), &stem(Path::new(entry)), &mut found)?
-                    .map_err(|error| refuse("configMap", format!("{entry}: {error}")))?;
-            }
-        }
-    }
+    ebbway_local::fences::read(&file.manifest, &mut found)?.map_err(|problem| file.refuse([problem]))?;
     read_files(paths, found)
 }
 
@@ -72,22 +54,25 @@ pub fn read_files(paths: &[PathBuf], mut found: impl FnMut(Feature) -> Result<()
     Ok(())
 }
 
-/// The outer error is that of `found`, the inner one that of the GeoJSON.
-fn read_json(
-    json: impl Read,
-    stem: &str,
-    found: &mut impl FnMut(Feature) -> Result<()>,
-) -> Result<serde_json::Result<()>> {
-    let mut outcome = Ok(());
-    let parsed = geojson::read(json, stem, |feature| {
-        outcome = found(feature);
-        outcome.is_ok()
-    });
-    outcome.map(|()| parsed)
-}
-
-fn stem(path: &Path) -> String {
-    path.file_stem().unwrap_or_default().to_string_lossy().into()
+/// Gives a manifest the ConfigMaps that it names and lacks, from a folder with each in a folder of its name.
+pub fn add_config_maps(manifest: &mut Manifest, folder: &Path) -> Result<()> {
+    for name in manifest.topology.fences.iter().filter_map(|source| source.config_map.as_ref()) {
+        let (Entry::Vacant(vacant), folder) = (manifest.config_maps.entry(name.clone()), folder.join(name))
+        else {
+            continue;
+        };
+        let entries = vacant.insert(BTreeMap::new());
+        for entry in fs::read_dir(&folder).with_context(|| format!("cannot read {}", folder.display()))? {
+            // Kubernetes keeps its own folders beside the entries.
+            if let Some(path) = Some(entry?.path()).filter(|path| path.is_file()) {
+                entries.insert(
+                    path.file_name().unwrap_or_default().to_string_lossy().into(),
+                    fs::read_to_string(&path)?,
+                );
+            }
+        }
+    }
+    Ok(())
 }
 
 fn geojson_files(path: &Path) -> Result<Vec<PathBuf>> {

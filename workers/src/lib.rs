@@ -4,9 +4,11 @@
 mod check;
 mod edit;
 mod fences;
+mod purge;
 mod run;
 mod service;
 mod simulate;
+mod tune;
 mod worker;
 
 use std::process::ExitCode;
@@ -30,6 +32,10 @@ enum Command {
     /// Removes vehicles from a topology that workers run
     #[command(subcommand)]
     Vehicle(edit::VehicleCommand),
+    /// Deletes the state and the own topics of a topology whose workers have stopped
+    Purge(purge::Arguments),
+    /// Finds the smallest expiry window that meets a target, from recorded data
+    Tune(tune::Arguments),
     /// Looks for mistakes in a topology and its fences
     Check(check::Arguments),
     /// Writes the fixes of a made-up fleet or the readings of made-up machines, the same for the same seed
@@ -44,6 +50,8 @@ pub fn main(customs: &Customs) -> ExitCode {
         Command::Worker(arguments) => worker::work(&arguments, customs).map(done),
         Command::Fence(command) => edit::fence(&command, customs).map(done),
         Command::Vehicle(command) => edit::vehicle(&command, customs).map(done),
+        Command::Purge(arguments) => purge::purge(&arguments, customs).map(done),
+        Command::Tune(arguments) => tune::tune(&arguments, customs).map(done),
         Command::Check(arguments) => check::check(&arguments, customs).map(done),
         Command::Simulate(arguments) => simulate::simulate(&arguments, customs).map(done),
     })

@@ -43,9 +43,7 @@ pub fn run(arguments: &Arguments, customs: &Customs) -> Result<ExitCode> {
         OrderArgument::Time => Order::Time,
         OrderArgument::Arrival => Order::Arrival,
     });
-    let threads = arguments
-        .threads
-        .map_or_else(|| std::thread::available_parallelism().map_or(1, NonZeroUsize::get), usize::from);
+    let threads = arguments.threads.map_or_else(cores, usize::from);
     let file = TopologyFile::load(&arguments.common.file, customs)?;
     let run = Run::prepare(&arguments.common, &file, order)?;
     let (catalogue, Manifest { topology, policy, .. }) =
@@ -53,6 +51,10 @@ pub fn run(arguments: &Arguments, customs: &Customs) -> Result<ExitCode> {
     run.perform(threads, &|pipeline, source| {
         ebbway_fleet::add_stages(pipeline, topology, policy, source, &catalogue)
     })
+}
+
+pub fn cores() -> usize {
+    std::thread::available_parallelism().map_or(1, NonZeroUsize::get)
 }
 
 fn load_fences(file: &TopologyFile, paths: &[PathBuf]) -> Result<Catalogue> {

@@ -28,6 +28,9 @@ pub struct Arguments {
     /// The readings in each simulated second, of all machines together [default: 3 for each]
     #[arg(long, requires = "machines", value_parser = value_parser!(u32).range(1..))]
     readings: Option<u32>,
+    /// From 22:00 to 06:00 vehicles report only every so many seconds, and up to 3 more
+    #[arg(long, value_name = "SECONDS", conflicts_with = "machines", value_parser = value_parser!(u32).range(1..=600))]
+    night_period: Option<u32>,
     /// The same seed gives the same fixes and fences
     #[arg(long, default_value_t = 1)]
     seed: u64,
@@ -87,7 +90,12 @@ pub fn simulate(arguments: &Arguments, customs: &Customs) -> Result<()> {
             arguments,
             customs,
         ),
-        None => deliver(Fleet::new(region, arguments.vehicles, start), start, arguments, customs),
+        None => deliver(
+            Fleet::new(region, arguments.vehicles, start).slower_at_night(arguments.night_period),
+            start,
+            arguments,
+            customs,
+        ),
     }
 }
 

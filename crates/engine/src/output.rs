@@ -63,6 +63,8 @@ pub struct Output {
     pub rejections: Vec<Emitted<Rejection>>,
     /// The name of a stage, for each row that came too late for it.
     pub late: Vec<CompactString>,
+    /// If it is set, it gets the key and the stream's time of each processed record.
+    pub accesses: Option<Vec<(CompactString, Timestamp)>>,
     /// No later output of this batch has an earlier one.
     pub trigger: Trigger,
 }

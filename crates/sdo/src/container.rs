@@ -18,10 +18,12 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Cause, Checkpoint, GapHistogram, Handle, Key, Lease, Store, StoreError, Timer, Tuner,
+    Cause, Checkpoint, Handle, Key, Lease, Store, StoreError, Timer,
+    gauge::{Gauge, PROFILE_KEY},
     ready::Ready,
     timers::{PAGE, Timers},
-    versioned::after_version,
+    tuning::{Goal, Timing, Tuner, Usage},
+    versioned::{FormatError, after_version},
 };
 
 /// The application's side of an object's life.
@@ -55,6 +57,8 @@ pub enum Error {
     Activate { key: Key, source: Cause },
     #[error("key {0:?} was acquired without being fetched")]
     NotFetched(Key),
+    #[error("the tuner's stored profile cannot be used")]
+    Profile(#[from] FormatError),
 }
 
 #[derive(Clone, Debug)]
@@ -64,13 +68,12 @@ pub struct Limits {
     /// Past either cap, the least recently used objects leave memory.
     pub max_objects: usize,
     pub max_bytes: Option<usize>,
-    /// Keeps choosing `expiry_us` anew.
-    pub tuner: Option<Tuner>,
+    /// With one, the container keeps choosing `expiry_us` anew.
+    pub goal: Option<Goal>,
 }
 
 impl Limits {
-    pub const NONE: Self =
-        Self { expiry_us: i64::MAX, max_objects: usize::MAX, max_bytes: None, tuner: None };
+    pub const NONE: Self = Self { expiry_us: i64::MAX, max_objects: usize::MAX, max_bytes: None, goal: None };
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -172,7 +175,7 @@ pub struct Container<L: Lifecycle> {
     /// The time spent in memory, summed over the stays between touches that have ended.
     resident_us: f64,
     stats: Stats,
-    gaps: GapHistogram,
+    gauge: Gauge,
     scratch: Vec<u8>,
 }
 
@@ -185,7 +188,7 @@ impl<L: Lifecycle> Container<L> {
         limits: Limits,
     ) -> Result<(Self, Option<Vec<u8>>), Error> {
         let claim = store.claim(shard).await?;
-        let container = Self {
+        let mut container = Self {
             lifecycle,
             store,
             lease: claim.lease,
@@ -199,9 +202,15 @@ impl<L: Lifecycle> Container<L> {
             age_us: 0,
             resident_us: 0.0,
             stats: Stats::default(),
-            gaps: GapHistogram::default(),
+            gauge: Gauge::default(),
             scratch: Vec::new(),
         };
+        if let Some(goal) = container.limits.goal {
+            let (tuner, stored) =
+                (Tuner::new(goal, container.limits.expiry_us), container.annex(PROFILE_KEY).await?);
+            container.limits.expiry_us = tuner.window_us();
+            container.gauge = Gauge::new(Some(tuner), stored.as_deref())?;
+        }
         Ok((container, claim.header))
     }
 
@@ -213,10 +222,17 @@ impl<L: Lifecycle> Container<L> {
         &self.limits
     }
 
-    /// Takes effect with the next access.
-    pub fn set_caps(&mut self, max_objects: usize, max_bytes: Option<usize>) {
-        (self.limits.max_objects, self.limits.max_bytes) = (max_objects, max_bytes);
-        self.stats.resident_peak = self.stats.resident_peak.min(max_objects);
+    /// Takes the caps, and the window too unless the container tunes its own. They hold from the next access.
+    pub fn set_limits(&mut self, limits: &Limits) {
+        if self.limits.max_bytes.is_none() && limits.max_bytes.is_some() {
+            self.ready.iter_mut().for_each(|(_, entry)| entry.bytes = bytes_of(&self.lifecycle, entry));
+            self.ready_bytes = self.resident_bytes();
+        }
+        (self.limits.max_objects, self.limits.max_bytes) = (limits.max_objects, limits.max_bytes);
+        self.stats.resident_peak = self.stats.resident_peak.min(limits.max_objects);
+        if self.limits.goal.is_none() {
+            self.limits.expiry_us = limits.expiry_us;
+        }
     }
 
     pub fn resident_bytes(&self) -> usize {
@@ -253,8 +269,14 @@ impl<L: Lifecycle> Container<L> {
         Ok(())
     }
 
-    pub fn gaps(&self) -> &GapHistogram {
-        &self.gaps
+    /// Since the container was opened.
+    pub fn usage(&self) -> &Usage {
+        &self.gauge.usage
+    }
+
+    /// A container reads no clock, so it can aim for a delay only if it is told what its accesses took.
+    pub fn add_timing(&mut self, timing: &Timing) {
+        self.gauge.usage.timing.add(timing, 1.0);
     }
 
     pub fn resident(&self) -> usize {
@@ -386,25 +408,24 @@ impl<L: Lifecycle> Container<L> {
         self.ready.make_newest(handle);
         let (_, entry) = self.ready.get_mut(handle);
         entry.dirty = true;
-        match (entry.touched_at_us.replace(self.age_us), entry.envelope.last_access_us.replace(now_us)) {
-            (Some(touched_at_us), _) => {
-                self.stats.hits += 1;
-                self.resident_us += (self.age_us - touched_at_us) as f64;
-                self.gaps.record(self.age_us - touched_at_us);
-            }
-            (None, Some(last_access_us)) => {
-                self.stats.misses += 1;
-                self.gaps.record(now_us.saturating_sub(last_access_us));
-            }
-            (None, None) => {
-                self.stats.created += 1;
-                return;
-            }
-        }
-        if (self.stats.hits + self.stats.misses).is_multiple_of(Tuner::ACCESSES_PER_CHOICE)
-            && let Some(expiry_us) =
-                self.limits.tuner.as_ref().and_then(|tuner| tuner.choose(&self.gaps, &self.stats))
-        {
+        let gap_us =
+            match (entry.touched_at_us.replace(self.age_us), entry.envelope.last_access_us.replace(now_us)) {
+                (Some(touched_at_us), _) => {
+                    self.stats.hits += 1;
+                    self.resident_us += (self.age_us - touched_at_us) as f64;
+                    self.age_us - touched_at_us
+                }
+                (None, Some(last_access_us)) => {
+                    self.stats.misses += 1;
+                    self.gauge.usage.misses += 1.0;
+                    now_us.saturating_sub(last_access_us)
+                }
+                (None, None) => {
+                    self.stats.created += 1;
+                    return;
+                }
+            };
+        if let Some(expiry_us) = self.gauge.record(gap_us, now_us) {
             self.limits.expiry_us = expiry_us;
         }
     }
@@ -432,6 +453,7 @@ impl<L: Lifecycle> Container<L> {
             || self.limits.max_bytes.is_some_and(|max| self.ready_bytes > max))
             && let Some(oldest) = self.ready.oldest()
         {
+            self.gauge.usage.crowded_out += 1.0;
             self.passivate(oldest)?;
         }
         self.stats.resident_peak = self.stats.resident_peak.max(self.ready.len());
@@ -526,11 +548,16 @@ impl<L: Lifecycle> Container<L> {
 
     /// A page of the keys as of the last checkpoint; see [`Store::scan_keys`].
     pub async fn stored_keys(&mut self, cursor: Option<&str>) -> Result<(Vec<Key>, Option<Key>), Error> {
-        Ok(self.store.scan_keys(&self.lease, cursor, PAGE).await?)
+        let (mut keys, cursor) = self.store.scan_keys(&self.lease, cursor, PAGE).await?;
+        keys.retain(|key| *key != PROFILE_KEY);
+        Ok((keys, cursor))
     }
 
     /// Writes all that has changed, with `header`, in one atomic step.
     pub async fn checkpoint(&mut self, header: Vec<u8>) -> Result<(), Error> {
+        if let Some(profile) = self.gauge.changed_profile()? {
+            self.set_annex(PROFILE_KEY, Some(profile));
+        }
         let objects = std::mem::take(&mut self.unsaved).entries.into_iter().collect();
         let mut checkpoint = Checkpoint { header, objects, ..Checkpoint::default() };
         for (key, entry) in self.ready.iter_mut().filter(|(_, entry)| entry.dirty) {

@@ -39,20 +39,18 @@
 
 pub mod conformance;
 mod container;
-mod gaps;
+mod gauge;
 mod memory;
 mod ready;
 mod store;
 mod timers;
-mod tuner;
+pub mod tuning;
 pub mod versioned;
 
 pub use container::{ANNEX, Container, Error, Lifecycle, Limits, Presence, Stats};
-pub use gaps::GapHistogram;
 pub use memory::MemoryStore;
 pub use ready::{Handle, prefetch};
 pub use store::{Checkpoint, Claim, Lease, ShardRecord, Store, StoreError, Timer};
-pub use tuner::Tuner;
 
 pub type Key = compact_str::CompactString;
 /// Why a hook or a store failed.

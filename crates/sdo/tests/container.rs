@@ -3,7 +3,7 @@ use std::{
     sync::Arc,
 };
 
-use ebbway_sdo::*;
+use ebbway_sdo::{tuning::*, *};
 use futures::executor::block_on;
 use proptest::{prelude::*, test_runner::RngSeed};
 
@@ -124,11 +124,12 @@ proptest! {
     fn histogram_agrees_with_sorted_gaps(mut gaps in prop::collection::vec(1000..4_000_000_000i64, 1..200), rate in 0.01..1.0f64) {
         let (mut histogram, mut other) = (GapHistogram::default(), GapHistogram::default());
         gaps.iter().for_each(|&gap| if gap % 2 == 0 { histogram.record(gap) } else { other.record(gap) });
-        histogram.merge(&other);
+        histogram.add(&other, 1.0);
         gaps.sort();
         let smallest = gaps[(rate * gaps.len() as f64).ceil() as usize - 1];
         let window = histogram.window_for(rate).unwrap();
         prop_assert!(smallest <= window && window <= smallest + smallest / 32 + 1000);
+        prop_assert_eq!(histogram.hit_rate(window), Some(gaps.partition_point(|&gap| gap <= window) as f64 / gaps.len() as f64));
         prop_assert_eq!(histogram.resident_us(window), gaps.iter().map(|&gap| gap.min(window)).sum::<i64>() as f64);
     }
 }
@@ -183,7 +184,7 @@ fn a_timer_does_not_refresh_expiry() {
     let stats = container.stats();
     assert_eq!((stats.created, stats.hits, stats.misses, stats.side_loads), (1, 0, 1, 1));
     assert_eq!(stats.resident_mean, 10.0 / 61.0);
-    assert_eq!(container.gaps().resident_us(i64::MAX), 61.0);
+    assert_eq!(container.usage().gaps.resident_us(i64::MAX), 61.0);
 }
 
 #[test]
@@ -208,9 +209,8 @@ fn an_ousted_container_can_neither_load_nor_write() {
 
 #[test]
 fn tuner_widens_a_window_that_misses_everything() {
-    let tuner = Tuner { target_hit_rate: 0.9, min_expiry_us: 1000, max_expiry_us: i64::MAX };
-    let mut container =
-        open(&Arc::default(), &Limits { expiry_us: 1000, tuner: Some(tuner), ..Limits::NONE });
+    let goal = Goal { target: Target::HitRate(0.9), min_expiry_us: 1000, max_expiry_us: i64::MAX };
+    let mut container = open(&Arc::default(), &Limits { expiry_us: 1000, goal: Some(goal), ..Limits::NONE });
     let mut now = 0;
     for step in 0..100_000 {
         now += if step % 20 == 0 { 3_600_000_000 } else { 60_000_000 };
@@ -218,4 +218,37 @@ fn tuner_widens_a_window_that_misses_everything() {
     }
     assert!((60_000_000..62_000_000).contains(&container.limits().expiry_us));
     assert!(container.stats().hit_rate().unwrap() >= 0.9);
+}
+
+#[test]
+fn the_days_profile_outlasts_a_restart() {
+    const MINUTE: i64 = 60_000_000;
+    let goal = Goal { target: Target::HitRate(0.9), min_expiry_us: 1000, max_expiry_us: i64::MAX };
+    let (store, limits) = (Arc::default(), Limits { expiry_us: 1000, goal: Some(goal), ..Limits::NONE });
+    let misses_of_day = |day: i64| {
+        let mut container = open(&store, &limits);
+        for minute in (0..1440).filter(|minute| *minute < 720 || minute % 5 == 0) {
+            for key in 0..300 {
+                block_on(container.access(&key.to_string(), (day * 1440 + minute) * MINUTE, |_| ())).unwrap();
+            }
+            if minute == 700 {
+                assert!(container.limits().expiry_us < 3 * MINUTE);
+            }
+        }
+        block_on(container.checkpoint(vec![])).unwrap();
+        container.stats().misses
+    };
+    // Each day starts with a miss for each key, or with a window that is too short.
+    assert!(misses_of_day(0) >= 600);
+    assert_eq!(misses_of_day(1), 300);
+}
+
+#[test]
+fn a_byte_cap_that_comes_later_counts_what_is_in_memory() {
+    let mut container = open(&Arc::default(), &Limits::NONE);
+    (0..100).for_each(|key| block_on(container.access(&key.to_string(), 0, |_| ())).unwrap());
+    let half = container.resident_bytes() / 2;
+    container.set_limits(&Limits { max_bytes: Some(half), ..Limits::NONE });
+    block_on(container.access("0", 0, |_| ())).unwrap();
+    assert!(container.resident_bytes() <= half && container.usage().crowded_out >= 50.0);
 }

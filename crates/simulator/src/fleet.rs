@@ -1,4 +1,8 @@
-use std::{cmp::Reverse, collections::BinaryHeap, ops::RangeInclusive};
+use std::{
+    cmp::Reverse,
+    collections::BinaryHeap,
+    ops::{Range, RangeInclusive},
+};
 
 use ebbway_geo::Point;
 use ebbway_records::Timestamp;
@@ -14,6 +18,7 @@ use crate::{
 
 /// About 5 m.
 const RECEIVER_NOISE_DEGREES: f64 = 5e-5;
+const DAYTIME_S: Range<i64> = 6 * 3600..22 * 3600;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Report {
@@ -27,6 +32,7 @@ pub struct Report {
 pub struct Fleet {
     vehicles: Vec<Vehicle>,
     next_reports: BinaryHeap<Reverse<(i64, u32)>>,
+    night_period_s: Option<i64>,
 }
 
 struct Vehicle {
@@ -53,7 +59,16 @@ impl Fleet {
             let from_s = start_s + vehicle.random.random_range(0..8);
             Reverse((vehicle.first_active_s(from_s), number))
         };
-        Self { next_reports: vehicles.iter_mut().zip(0..).map(first_report).collect(), vehicles }
+        Self {
+            next_reports: vehicles.iter_mut().zip(0..).map(first_report).collect(),
+            vehicles,
+            night_period_s: None,
+        }
+    }
+
+    /// At night the vehicles report only about this often.
+    pub fn slower_at_night(self, period_s: Option<u32>) -> Self {
+        Self { night_period_s: period_s.map(i64::from), ..self }
     }
 }
 
@@ -73,7 +88,9 @@ impl Iterator for Fleet {
             point,
             speed_kmh: vehicle.speed_kmh,
         };
-        let gap_s = vehicle.random.random_range(5..=8);
+        let night_period_s = self.night_period_s.filter(|_| !DAYTIME_S.contains(&time_s.rem_euclid(DAY_S)));
+        let gap_s =
+            vehicle.random.random_range(night_period_s.map_or(5..=8, |period_s| period_s..=period_s + 3));
         let next_s = vehicle.first_active_s(time_s + gap_s);
         if next_s == time_s + gap_s {
             vehicle.drive(gap_s as f64)

@@ -1,7 +1,10 @@
-//! What `ebbway` and `ebbway-edge` share: a topology's file, and a run of it in one process.
+//! What the binaries share: a topology's file, and a run of it in one process.
 
+pub mod fences;
+pub mod managed;
 pub mod policy;
 pub mod run;
+pub mod support;
 pub mod text;
 mod topology_file;
 

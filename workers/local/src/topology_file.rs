@@ -6,7 +6,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow};
-use ebbway_crds::{Format, MAX_MANIFEST_BYTES, Manifest, Mistake, Problem};
+use ebbway_crds::{MAX_MANIFEST_BYTES, Manifest, Mistake, Problem};
 use ebbway_tables::{Customs, Plan, SourceFacts, Surroundings};
 use miette::{GraphicalReportHandler, GraphicalTheme, LabeledSpan, MietteDiagnostic, NamedSource, Report};
 
@@ -20,7 +20,7 @@ pub struct TopologyFile {
     pub manifest: Manifest,
     /// The plan as far as it can be made before any input is seen.
     pub outline: Plan,
-    customs: Customs,
+    pub customs: Customs,
     name: String,
     text: String,
 }
@@ -51,31 +51,6 @@ impl TopologyFile {
             &self.text,
             problems.into_iter().map(|problem| self.manifest.locate(problem)).collect(),
         )
-    }
-
-    /// What the resource's schema allows and this version cannot run.
-    pub fn unsupported(&self) -> Vec<Problem> {
-        let topology = &self.manifest.topology;
-        let formats = topology
-            .sources
-            .iter()
-            .enumerate()
-            .filter(|(_, source)| !matches!(source.format, Format::Csv | Format::Jsonl));
-        let formats = formats.map(|(index, _)| {
-            Problem::new(format!("spec.sources[{index}].format"), "this version reads only csv and jsonl")
-        });
-        let stages = topology
-            .stages
-            .iter()
-            .enumerate()
-            .filter(|(_, stage)| stage.trips.is_some() || stage.fatigue.is_some());
-        let stages = stages.map(|(index, _)| {
-            Problem::new(
-                format!("spec.stages[{index}]"),
-                "this version does not run trips and fatigue stages",
-            )
-        });
-        formats.chain(stages).collect()
     }
 }
 

@@ -9,9 +9,9 @@ use std::{
 };
 
 use anyhow::Result;
-use ebbway_crds::{Problem, SecretRef, Secrets};
+use ebbway_crds::{RedisConnection, SecretRef, Secrets};
 use ebbway_kafka::{Cluster, Place, Settings, TopicSettings};
-use ebbway_local::TopologyFile;
+use ebbway_local::{TopologyFile, support::missing_connections};
 use ebbway_tables::Customs;
 
 #[derive(Clone, clap::Args)]
@@ -45,13 +45,18 @@ impl Deployment {
         let file = TopologyFile::load(path, customs)?;
         let connections = file.manifest.topology.connections.as_ref();
         let Some(kafka) = connections.and_then(|connections| connections.kafka.as_ref()) else {
-            let problem = Problem::new("spec.connections", "there is no connection to Kafka");
-            return Err(file.refuse([problem.help("add `connections: {kafka: {brokers: [host:9092]}}`")]));
+            return Err(file.refuse(missing_connections(&file.manifest.topology).take(1)));
         };
         let settings = Settings::new(kafka, secrets)?;
         let prefix = connections.and_then(|connections| connections.prefix.clone());
         let prefix = prefix.unwrap_or_else(|| format!("ebbway.{}", file.manifest.name));
         Ok(Self { cluster: Cluster::new(&settings)?, file, settings, prefix })
+    }
+
+    pub fn redis(&self) -> Result<&RedisConnection> {
+        let topology = &self.file.manifest.topology;
+        let redis = topology.connections.as_ref().and_then(|connections| connections.redis.as_ref());
+        redis.ok_or_else(|| self.file.refuse(missing_connections(topology)))
     }
 
     pub fn name(&self, suffix: &str) -> String {

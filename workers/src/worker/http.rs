@@ -6,13 +6,19 @@ use axum::{
     http::{StatusCode, header::CONTENT_TYPE},
     routing::get,
 };
+use ebbway_local::managed::REPORT_PATH;
 use prometheus::{Registry, TEXT_FORMAT, TextEncoder};
 use tokio::net::TcpListener;
 
-use super::supervisor::Readiness;
+use super::{metrics::Metrics, supervisor::Readiness};
 
-/// Serves health, readiness and metrics in the background.
-pub async fn serve(address: SocketAddr, readiness: Arc<Readiness>, registry: Registry) -> Result<()> {
+/// Serves health, readiness, metrics and the autotuner's report in the background.
+pub async fn serve(
+    address: SocketAddr,
+    readiness: Arc<Readiness>,
+    registry: Registry,
+    metrics: Arc<Metrics>,
+) -> Result<()> {
     let listener = TcpListener::bind(address)
         .await
         .with_context(|| format!("cannot listen on {address}; `--listen` names another address"))?;
@@ -24,6 +30,8 @@ pub async fn serve(address: SocketAddr, readiness: Arc<Readiness>, registry: Reg
             (StatusCode::SERVICE_UNAVAILABLE, "not ready\n")
         }
     };
+    let report =
+        async move || ([(CONTENT_TYPE, "application/json")], serde_json::json!(metrics.report()).to_string());
     let metrics = async move || match TextEncoder::new().encode_to_string(&registry.gather()) {
         Ok(text) => Ok(([(CONTENT_TYPE, TEXT_FORMAT)], text)),
         Err(_) => Err(StatusCode::INTERNAL_SERVER_ERROR),
@@ -31,7 +39,8 @@ pub async fn serve(address: SocketAddr, readiness: Arc<Readiness>, registry: Reg
     let routes = Router::new()
         .route("/healthz", get("alive\n"))
         .route("/readyz", get(ready))
-        .route("/metrics", get(metrics));
+        .route("/metrics", get(metrics))
+        .route(REPORT_PATH, get(report));
     tokio::spawn(axum::serve(listener, routes).into_future());
     Ok(())
 }

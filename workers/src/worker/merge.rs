@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 use tracing::{Instrument, info, info_span};
 
 use super::{
-    Worker,
+    Role, Worker,
     stint::{self, LETTER_VERSION, START_AFRESH, Stint, TICK, require_held},
     supervisor::{Readiness, Shift, Supervisor},
 };
@@ -45,7 +45,7 @@ pub async fn prepare(deployment: &Deployment, plan: &Plan) -> Result<()> {
 pub async fn serve(worker: Arc<Worker>, readiness: Arc<Readiness>, stop: &CancellationToken) -> Result<()> {
     let (deployment, group) = (&worker.deployment, worker.deployment.name("stages"));
     let names: Vec<_> = topics(deployment, &worker.plan).map(|(_, topic)| topic).collect();
-    if names.is_empty() {
+    if names.is_empty() || worker.role == Role::Sources {
         return Ok(());
     }
     let fetcher = Arc::new(Fetcher::start(&deployment.settings, &group).inspect_err(|_| stop.cancel())?);
@@ -110,7 +110,7 @@ impl Merge<'_> {
                 _ = ticks.tick() => {
                     self.stint.emit().await?;
                     if count % TICKS_PER_LAG == 0 && let Ok(held) = worker.deployment.cluster.offsets(&shift.place).await {
-                        self.stint.recorder.record_levels(&self.stint.partition, held.end - self.offset);
+                        self.stint.record_levels(held.end - self.offset);
                     }
                     count += 1;
                     ticks.reset();

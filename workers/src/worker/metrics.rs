@@ -7,8 +7,12 @@ use std::{
 };
 
 use ebbway_engine::{Accounts, Event, Partition};
-use ebbway_records::Fault;
-use ebbway_sdo::{GapHistogram, Key, Stats};
+use ebbway_local::{
+    managed::{PartitionReport, Report},
+    wall_time_before,
+};
+use ebbway_records::{Fault, Timestamp};
+use ebbway_sdo::{Key, Stats, tuning::Usage};
 use opentelemetry::{
     KeyValue,
     metrics::{Counter, Histogram, Meter},
@@ -16,19 +20,22 @@ use opentelemetry::{
 
 const SECONDS: [f64; 14] =
     [0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 2.5, 10.0];
-/// Each level's name, unit and meaning, in the order of [`Levels`].
-const LEVELS: [(&str, &str, &str); 4] = [
-    ("ebbway.lag.records", "", "Offsets in the source's partition that have not been read"),
-    ("ebbway.sdo.resident.keys", "", "Keys whose state is in memory"),
-    ("ebbway.sdo.resident", "By", "State and own fences in memory"),
-    ("ebbway.sdo.expiry", "s", "The expiry window"),
+type Level = fn(&PartitionReport) -> f64;
+/// Each with its name, unit and meaning.
+const LEVELS: [(&str, &str, &str, Level); 4] = [
+    ("ebbway.lag.records", "", "Offsets in the source's partition that have not been read", |of| {
+        of.lag as f64
+    }),
+    ("ebbway.sdo.resident.keys", "", "Keys whose state is in memory", |of| of.resident_keys as f64),
+    ("ebbway.sdo.resident", "By", "State and own fences in memory", |of| of.resident_bytes as f64),
+    ("ebbway.sdo.expiry", "s", "The expiry window", |of| of.expiry_us as f64 / 1e6),
 ];
 
-/// By source and partition, for the partitions that this worker owns.
-type Levels = Mutex<HashMap<(String, u16), [f64; LEVELS.len()]>>;
+/// By segment and partition, for the partitions that this worker owns, each with whether it is a source's.
+type Levels = Mutex<HashMap<(String, u16), (PartitionReport, bool)>>;
 
-fn lock(levels: &Levels) -> MutexGuard<'_, HashMap<(String, u16), [f64; LEVELS.len()]>> {
-    levels.lock().unwrap_or_else(PoisonError::into_inner)
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 pub struct Metrics {
@@ -44,19 +51,20 @@ pub struct Metrics {
     checkpoint: Histogram<f64>,
     takeover: Histogram<f64>,
     levels: Arc<Levels>,
+    totals: Mutex<Report>,
 }
 
 impl Metrics {
     pub fn new(meter: &Meter) -> Self {
         let levels = Arc::<Levels>::default();
-        for (index, (name, unit, meaning)) in LEVELS.into_iter().enumerate() {
+        for (name, unit, meaning, level) in LEVELS {
             let levels = levels.clone();
             let gauge =
                 meter.f64_observable_gauge(name).with_unit(unit).with_description(meaning).with_callback(
                     move |observer| {
-                        for ((source, partition), values) in lock(&levels).iter() {
+                        for ((source, partition), (report, _)) in lock(&levels).iter() {
                             observer.observe(
-                                values[index],
+                                level(report),
                                 &[
                                     KeyValue::new("source", source.clone()),
                                     KeyValue::new("partition", i64::from(*partition)),
@@ -98,20 +106,38 @@ impl Metrics {
             ),
             takeover: timer("ebbway.takeover.duration", "Taking a partition over"),
             levels,
+            totals: Mutex::new(Report {
+                started_at_us: wall_time_before(Duration::ZERO).0,
+                ..Report::default()
+            }),
         }
+    }
+
+    pub fn report(&self) -> Report {
+        let partitions = lock(&self.levels)
+            .values()
+            .filter_map(|&(report, is_source)| is_source.then_some(report))
+            .collect();
+        Report { partitions, ..lock(&self.totals).clone() }
     }
 
     pub fn count_post(&self, sink: &str, outcome: &'static str) {
         self.posts.add(1, &[KeyValue::new("sink", sink.to_owned()), KeyValue::new("outcome", outcome)]);
     }
 
-    pub fn recorder(self: &Arc<Self>, source: &str, partition: u16, takeover: Duration) -> Recorder {
+    pub fn recorder(
+        self: &Arc<Self>,
+        (source, partition): (&str, u16),
+        is_source: bool,
+        takeover: Duration,
+    ) -> Recorder {
         let label = KeyValue::new("source", Arc::<str>::from(source));
         self.takeover.record(takeover.as_secs_f64(), std::slice::from_ref(&label));
         Recorder {
             metrics: self.clone(),
             label,
             place: (source.into(), partition),
+            is_source,
             faults: BTreeMap::new(),
             events: BTreeMap::new(),
             late: BTreeMap::new(),
@@ -125,10 +151,11 @@ pub struct Recorder {
     metrics: Arc<Metrics>,
     label: KeyValue,
     place: (String, u16),
+    is_source: bool,
     faults: BTreeMap<Fault, u64>,
     events: BTreeMap<(Key, &'static str), u64>,
     late: BTreeMap<Key, u64>,
-    reported: (Accounts, Stats, GapHistogram),
+    reported: (Accounts, Stats, Usage),
 }
 
 impl Recorder {
@@ -154,8 +181,14 @@ impl Recorder {
 
     pub fn record_levels(&self, partition: &Partition, lag: i64) {
         let (keys, bytes) = partition.resident();
-        let levels = [lag.max(0) as f64, keys as f64, bytes as f64, partition.expiry_us() as f64 / 1e6];
-        lock(&self.metrics.levels).insert(self.place.clone(), levels);
+        let report = PartitionReport {
+            lag: lag.max(0) as u64,
+            resident_keys: keys as u64,
+            resident_bytes: bytes as u64,
+            expiry_us: partition.expiry_us(),
+            now_us: (partition.now() != Timestamp::MIN).then_some(partition.now().0),
+        };
+        lock(&self.metrics.levels).insert(self.place.clone(), (report, self.is_source));
     }
 
     pub fn checkpointed(&mut self, partition: &Partition, took: Duration) {
@@ -164,11 +197,12 @@ impl Recorder {
             counter.add(count, &[label.clone(), KeyValue::new(name, value)])
         };
         metrics.checkpoint.record(took.as_secs_f64(), std::slice::from_ref(label));
-        let (earlier, earlier_sdo, earlier_gaps) = std::mem::replace(
+        let (earlier, earlier_sdo, earlier_usage) = std::mem::replace(
             &mut self.reported,
-            (partition.accounts(), partition.stats(), partition.gaps().clone()),
+            (partition.accounts(), partition.stats(), partition.usage().clone()),
         );
-        let (records, sdo, gaps) = &self.reported;
+        let (records, sdo, usage) = &self.reported;
+        let (usage, mut read) = (usage.since(&earlier_usage), 0);
         for (outcome, count) in [
             ("processed", records.processed - earlier.processed),
             ("duplicate", records.duplicate - earlier.duplicate),
@@ -176,6 +210,12 @@ impl Recorder {
             ("rejected", self.faults.values().sum()),
         ] {
             add(&metrics.records, "outcome", outcome.into(), count);
+            read += count;
+        }
+        if self.is_source {
+            let mut totals = lock(&metrics.totals);
+            totals.records += read;
+            totals.usage.add(&usage, 1.0);
         }
         for (result, count) in [
             ("created", sdo.created - earlier_sdo.created),
@@ -185,8 +225,8 @@ impl Recorder {
         ] {
             add(&metrics.accesses, "result", result.into(), count);
         }
-        for (bound_us, count) in gaps.since(&earlier_gaps) {
-            add(&metrics.gaps, "up_to_seconds", (bound_us as f64 / 1e6).to_string(), count);
+        for (bound_us, count) in usage.gaps.buckets() {
+            add(&metrics.gaps, "up_to_seconds", (bound_us as f64 / 1e6).to_string(), count as u64);
         }
         for (fault, count) in std::mem::take(&mut self.faults) {
             add(&metrics.rejections, "fault", fault.name(), count);

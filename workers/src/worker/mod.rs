@@ -4,6 +4,7 @@ mod board;
 mod control;
 mod http;
 mod journal;
+mod limits;
 mod live;
 mod merge;
 mod metrics;
@@ -19,8 +20,12 @@ mod webhook;
 use std::{net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, ensure};
-use ebbway_crds::{Problem, RedisConnection};
+use ebbway_fleet::Registry;
 use ebbway_kafka::Fetcher;
+use ebbway_local::{
+    TopologyFile,
+    support::{plan_for_workers, problems_for_workers},
+};
 use ebbway_redis::Redis;
 use ebbway_tables::{Customs, Plan};
 use futures::future::join_all;
@@ -30,6 +35,7 @@ use tokio_util::sync::CancellationToken;
 use self::{
     board::Board,
     control::Control,
+    limits::Limits,
     metrics::Metrics,
     sinks::Routes,
     source::Source,
@@ -60,13 +66,46 @@ pub struct Arguments {
     /// Goes on from the earliest record left, where Kafka has deleted some before they were read
     #[arg(long)]
     skip_expired: bool,
+    /// Creates the sources' topics if they do not exist, and does not wait for them
+    #[arg(long)]
+    create_topics: bool,
+    /// The partitions to work on
+    #[arg(long, default_value = "all")]
+    role: Role,
+    /// A JSON file with `expiry`, `maxObjects` and `maxMemory`, in place of the policy's; read anew each second
+    #[arg(long, value_name = "PATH")]
+    limits: Option<PathBuf>,
+    /// The folder of the ConfigMaps that FILE lacks, with each entry in the file NAME/KEY
+    #[arg(long, value_name = "DIR")]
+    config_maps: Option<PathBuf>,
+    /// Only finds out whether the servers, secrets and stored state fit the topology, and takes no partition
+    #[arg(long)]
+    trial: bool,
     #[command(flatten)]
     secrets: SecretFolder,
 }
 
+impl Arguments {
+    async fn attempt<T, Step: Future<Output = Result<T>>>(
+        &self,
+        mut step: impl FnMut() -> Step,
+    ) -> Result<T> {
+        if self.trial { step().await } else { persist(step).await }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Role {
+    All,
+    /// Those of the sources, and the webhooks
+    Sources,
+    /// Those of the stages that need another key
+    Stages,
+}
+
 /// What all the tasks of a worker share.
 struct Worker {
-    deployment: Arc<Deployment>,
+    deployment: Deployment,
     redis: Redis,
     fetcher: Fetcher,
     control: Control,
@@ -75,20 +114,30 @@ struct Worker {
     board: Board,
     routes: Routes,
     metrics: Arc<Metrics>,
+    limits: Limits,
+    role: Role,
     skips_expired: bool,
 }
 
 pub fn work(arguments: &Arguments, customs: &Customs) -> Result<()> {
-    let deployment = Arc::new(Deployment::load(&arguments.file, &arguments.secrets, customs)?);
-    let redis = redis_connection(&deployment)?;
+    let mut deployment = Deployment::load(&arguments.file, &arguments.secrets, customs)?;
+    require_runnable(&deployment.file)?;
+    if let Some(folder) = &arguments.config_maps {
+        fences::add_config_maps(&mut deployment.file.manifest, folder)?;
+    }
     let registry = fences::registry(&deployment.file, &arguments.fences)?;
-    let webhooks = Webhook::all(&deployment, &arguments.secrets)?;
+    let mut webhooks = Webhook::all(&deployment, &arguments.secrets)?;
+    webhooks.retain(|_| arguments.role != Role::Stages);
     let telemetry = Telemetry::start(&deployment.file.manifest.name)?;
     let result = service::run(async {
         let (stop, readiness) = (stop_on_signal()?, Arc::new(Readiness::default()));
-        http::serve(arguments.listen, readiness.clone(), telemetry.registry.clone()).await?;
         let metrics = Arc::new(Metrics::new(&telemetry.meter()));
-        let starting = Worker::start(arguments, deployment.clone(), &redis, registry, metrics);
+        let starting = Worker::start(arguments, deployment, registry, metrics.clone());
+        if arguments.trial {
+            let trial = async { task::examine_state(&starting.await?).await };
+            return stop.run_until_cancelled(trial).await.context("the trial was stopped")?;
+        }
+        http::serve(arguments.listen, readiness.clone(), telemetry.registry.clone(), metrics).await?;
         match stop.run_until_cancelled(starting).await {
             Some(worker) => Arc::new(worker?).serve(webhooks, readiness, &stop).await,
             None => Ok(()),
@@ -98,18 +147,11 @@ pub fn work(arguments: &Arguments, customs: &Customs) -> Result<()> {
     result
 }
 
-/// Also refuses what else a topology may have and a worker cannot run.
-fn redis_connection(deployment: &Deployment) -> Result<RedisConnection> {
-    let (file, topology) = (&deployment.file, &deployment.file.manifest.topology);
-    let redis = topology.connections.as_ref().and_then(|connections| connections.redis.clone());
-    let mut problems = file.unsupported();
-    problems.extend(Source::problems(file));
-    problems.extend(redis.is_none().then(|| {
-        Problem::new("spec.connections", "there is no connection to Redis")
-            .help("add `redis: {url: \"redis://host:6379\"}`")
-    }));
+fn require_runnable(file: &TopologyFile) -> Result<()> {
+    let topology = &file.manifest.topology;
+    let problems = problems_for_workers(topology, &file.outline);
     ensure!(problems.is_empty(), file.refuse(problems));
-    redis.context("there is no connection to Redis")
+    plan_for_workers(topology, &file.customs, |_| 1).map(drop).map_err(|problem| file.refuse([problem]))
 }
 
 fn stop_on_signal() -> Result<CancellationToken> {
@@ -125,31 +167,34 @@ fn stop_on_signal() -> Result<CancellationToken> {
 }
 
 impl Worker {
-    /// Waits for servers and topics that are not there yet.
+    /// Unless on trial, it waits for servers and topics that are not there yet.
     async fn start(
         arguments: &Arguments,
-        deployment: Arc<Deployment>,
-        redis: &RedisConnection,
-        registry: ebbway_fleet::Registry,
+        deployment: Deployment,
+        registry: Registry,
         metrics: Arc<Metrics>,
     ) -> Result<Self> {
-        let redis = persist(|| async { Ok(Redis::connect(redis, &arguments.secrets).await?) }).await?;
-        persist(|| async { Ok(redis.check().await?) }).await?;
-        let (plan, sources) = persist(|| Source::all(&deployment)).await?;
-        persist(|| merge::prepare(&deployment, &plan)).await?;
-        let routes = persist(|| Routes::prepare(&deployment)).await?;
-        let control = Control::new(persist(|| deployment.control_log()).await?, registry);
-        let fetcher = Fetcher::start(&deployment.settings, &deployment.prefix)?;
+        let limits = Limits::new(&deployment.file.manifest.policy, arguments.limits.clone())?;
+        let redis = arguments
+            .attempt(|| async { Ok(Redis::connect(deployment.redis()?, &arguments.secrets).await?) })
+            .await?;
+        arguments.attempt(|| async { Ok(redis.check().await?) }).await?;
+        let (plan, sources) = arguments.attempt(|| Source::all(&deployment, arguments.create_topics)).await?;
+        arguments.attempt(|| merge::prepare(&deployment, &plan)).await?;
+        let routes = arguments.attempt(|| Routes::prepare(&deployment)).await?;
+        let log = arguments.attempt(|| deployment.control_log()).await?;
         Ok(Self {
             board: Board::new(&deployment.prefix),
+            fetcher: Fetcher::start(&deployment.settings, &deployment.prefix)?,
+            control: Control::new(log, registry),
             plan,
             deployment,
             redis,
-            fetcher,
-            control,
             sources,
             routes,
             metrics,
+            limits,
+            role: arguments.role,
             skips_expired: arguments.skip_expired,
         })
     }
@@ -166,7 +211,8 @@ impl Worker {
                 tokio::try_join!(
                     self.control.follow(&self.deployment, &self.fetcher),
                     self.keep_checking(),
-                    self.board.keep_up(&self.redis)
+                    self.board.keep_up(&self.redis),
+                    self.limits.follow()
                 )
             };
             let result = stop.run_until_cancelled(watching).await;
@@ -177,12 +223,17 @@ impl Worker {
             if stop.run_until_cancelled(self.control.caught_up()).await.is_none() {
                 return Ok(());
             }
-            let (Deployment { settings, prefix, .. }, worker) = (&*self.deployment, self.clone());
-            let topics = self.sources.iter().map(|source| source.topic.clone()).collect();
-            let sources = Supervisor::join(settings, prefix, topics, readiness.clone(), stop)?;
-            let of_sources = sources.run(move |shift| task::run(worker.clone(), shift));
+            let of_sources = async {
+                if self.role == Role::Stages {
+                    return Ok(());
+                }
+                let (Deployment { settings, prefix, .. }, worker) = (&self.deployment, self.clone());
+                let topics = self.sources.iter().map(|source| source.topic.clone()).collect();
+                let sources = Supervisor::join(settings, prefix, topics, readiness.clone(), stop)?;
+                sources.run(move |shift| task::run(worker.clone(), shift)).await
+            };
             let (of_sources, of_stages) =
-                tokio::join!(of_sources, merge::serve(self.clone(), readiness, stop));
+                tokio::join!(of_sources, merge::serve(self.clone(), readiness.clone(), stop));
             of_sources.and(of_stages)
         };
         let webhooks = join_all(webhooks.into_iter().map(|webhook| webhook.serve(self.clone(), stop)));

@@ -1,10 +1,10 @@
 //! A source, and the topics that go with it.
 
 use anyhow::{Context, Result, ensure};
-use ebbway_crds::{Format, MAX_PARTITIONS, Problem};
-use ebbway_local::TopologyFile;
+use ebbway_crds::MAX_PARTITIONS;
+use ebbway_local::support::{plan_for_workers, used_sources};
 use ebbway_records::Schema;
-use ebbway_tables::{Knowledge, Plan, SourceFacts};
+use ebbway_tables::Plan;
 
 use crate::service::{Deployment, failure::Refusal};
 
@@ -21,44 +21,14 @@ pub struct Source {
     pub exchange_topic: String,
 }
 
-/// The sources that some stage reads, each with its index.
-fn used(file: &TopologyFile) -> impl Iterator<Item = (usize, &ebbway_crds::Source)> {
-    file.manifest.topology.sources.iter().enumerate().filter(|(index, _)| file.outline.reads(*index))
-}
-
-/// A topic has no header, so only the spec can say which columns there are.
-fn plan(file: &TopologyFile, partitions: impl Fn(usize) -> u16) -> Result<Plan, Problem> {
-    let sources = file.manifest.topology.sources.iter().enumerate();
-    file.plan(
-        &Vec::from_iter(
-            sources.map(|(index, source)| SourceFacts::declared(source, Knowledge::Open, partitions(index))),
-        ),
-        false,
-    )
-}
-
 impl Source {
-    pub fn problems(file: &TopologyFile) -> Vec<Problem> {
-        let problems = used(file).filter_map(|(index, source)| {
-            let message = if source.kafka.is_none() {
-                "a worker needs its topic, as in `kafka: {topic: fleet.positions}`"
-            } else if used(file).any(|(other, earlier)| other < index && earlier.kafka == source.kafka) {
-                "another source reads this topic: give both sets of stages one source"
-            } else if source.format == Format::Csv && source.columns.is_none() {
-                "a topic has no header, so a CSV source needs its `columns`"
-            } else {
-                return None;
-            };
-            Some(Problem::new(format!("spec.sources[{index}]"), message))
-        });
-        let problems: Vec<_> = problems.collect();
-        if problems.is_empty() { Vec::from_iter(plan(file, |_| 1).err()) } else { problems }
-    }
-
-    pub async fn all(deployment: &Deployment) -> Result<(Plan, Vec<Self>)> {
+    pub async fn all(deployment: &Deployment, creates_topics: bool) -> Result<(Plan, Vec<Self>)> {
         let (topology, mut sources) = (&deployment.file.manifest.topology, Vec::new());
-        for (segment, spec) in used(&deployment.file) {
+        for (segment, spec) in used_sources(topology, &deployment.file.outline).collect::<Vec<_>>() {
             let topic = spec.kafka.as_ref().map(|kafka| kafka.topic.clone()).unwrap_or_default();
+            if creates_topics {
+                deployment.ensure_topic(&topic, topology.partitions).await?;
+            }
             let found = deployment
                 .cluster
                 .partitions(&topic)
@@ -87,7 +57,8 @@ impl Source {
         let partitions = |index| {
             sources.iter().find(|source| source.segment == index).map_or(1, |source| source.partitions)
         };
-        let plan = plan(&deployment.file, partitions).map_err(|problem| Refusal(problem.message))?;
+        let plan = plan_for_workers(topology, &deployment.file.customs, partitions)
+            .map_err(|problem| Refusal(problem.message))?;
         sources.iter_mut().for_each(|source| plan.prepare(source.segment, &mut source.schema));
         Ok((plan, sources))
     }

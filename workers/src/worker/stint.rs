@@ -8,10 +8,9 @@ use std::{
 
 use anyhow::{Result, ensure};
 use ebbway_engine::{EventWriter, Output, Partition, Pipeline};
-use ebbway_kafka::{Fetcher, Outgoing, Publisher};
-use ebbway_local::policy;
+use ebbway_kafka::{Fetcher, Outgoing, Place, Publisher};
 use ebbway_records::{Rejection, Timestamp};
-use ebbway_sdo::{Limits, versioned};
+use ebbway_sdo::versioned;
 use tracing::{Instrument, info_span};
 
 use super::{Worker, live::LiveView, metrics::Recorder, supervisor::Shift};
@@ -69,10 +68,17 @@ impl Lead {
     }
 }
 
-/// The policy's caps are for the process, whose number of partitions changes.
-fn limits(worker: &Worker, shift: &Shift) -> Limits {
-    let owned = shift.readiness.owned().max(1);
-    policy::limits(&worker.deployment.file.manifest.policy, owned - 1, owned)
+pub fn shard(worker: &Worker, segment: usize, partition: u16) -> String {
+    format!("{}:{}:{partition}", worker.deployment.prefix, worker.plan.segments[segment].0.name)
+}
+
+/// For a partition that the store knows nothing of.
+pub async fn require_new(fetcher: &Fetcher, place: &Place) -> Result<()> {
+    ensure!(
+        fetcher.committed(place).await?.is_none(),
+        Refusal(format!("Redis has lost this partition's state; restore Redis, or {START_AFRESH}"))
+    );
+    Ok(())
 }
 
 /// Claims a partition's shard. Returns the position of its last checkpoint too.
@@ -83,20 +89,18 @@ pub async fn open(
     segment: usize,
     pipeline: Arc<Pipeline>,
 ) -> Result<(Partition, Option<Vec<u8>>)> {
-    let (place, segment) = (&shift.place, &worker.plan.segments[segment].0);
-    let shard = format!("{}:{}:{}", worker.deployment.prefix, segment.name, place.partition);
+    let place = &shift.place;
     let (partition, stored) = Partition::open(
         Arc::new(worker.redis.clone()),
-        &shard,
-        (place.partition, segment.partitions),
+        &shard(worker, segment, place.partition),
+        (place.partition, worker.plan.segments[segment].0.partitions),
         pipeline,
-        limits(worker, shift),
+        worker.limits.for_one_of(shift.readiness.owned()),
     )
     .await?;
-    ensure!(
-        stored.is_some() || fetcher.committed(place).await?.is_none(),
-        Refusal(format!("Redis has lost this partition's state; restore Redis, or {START_AFRESH}"))
-    );
+    if stored.is_none() {
+        require_new(fetcher, place).await?;
+    }
     for stage in partition.restarted_stages() {
         tracing::warn!("`{stage}` has changed, so its open windows are dropped");
     }
@@ -134,7 +138,11 @@ impl<'a> Stint<'a> {
             partition,
             output: Output::default(),
             publisher: worker.deployment.cluster.publisher(),
-            recorder: worker.metrics.recorder(&flow.name, number, claimed_at.elapsed()),
+            recorder: worker.metrics.recorder(
+                (&flow.name, number),
+                flow.upstreams.is_empty(),
+                claimed_at.elapsed(),
+            ),
             lead: Lead::new(),
             is_saved: false,
             targets: flow.targets.iter().map(|target| worker.deployment.name(&target.name)).collect(),
@@ -206,8 +214,17 @@ impl<'a> Stint<'a> {
         // Kafka's copy of the offset is for lag monitors, and shows that the store should not be empty.
         self.shift.group.commit(&self.shift.place, offset);
         self.recorder.checkpointed(&self.partition, started.elapsed());
-        self.partition.set_caps(&limits(self.worker, self.shift));
+        self.take_limits();
         Ok(())
+    }
+
+    fn take_limits(&mut self) {
+        self.partition.set_limits(&self.worker.limits.for_one_of(self.shift.readiness.owned()));
+    }
+
+    pub fn record_levels(&mut self, lag: i64) {
+        self.take_limits();
+        self.recorder.record_levels(&self.partition, lag);
     }
 
     /// Goes through all stored keys, as fences or stages have changed.
@@ -227,7 +244,7 @@ impl<'a> Stint<'a> {
 pub fn require_held(
     offset: i64,
     held: &std::ops::Range<i64>,
-    place: &ebbway_kafka::Place,
+    place: &Place,
     remedy: &str,
 ) -> Result<(), Refusal> {
     if offset < held.start {

@@ -129,7 +129,7 @@ impl Job {
         command
     }
 
-    pub fn spawn(&self, flags: &str) -> Child {
+    pub fn write_topology(&self) {
         let resource = |kind, spec| json!({"apiVersion": "ebbway.dev/v1alpha1", "kind": kind, "metadata": {"name": "test"}, "spec": spec});
         self.write(
             "job.yaml",
@@ -139,6 +139,10 @@ impl Job {
                 resource("SdoPolicy", &self.policy)
             ),
         );
+    }
+
+    pub fn spawn(&self, flags: &str) -> Child {
+        self.write_topology();
         self.write(
             "fences.geojson",
             json!({"type": "FeatureCollection", "features": self.fences}).to_string(),

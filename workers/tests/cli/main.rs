@@ -9,3 +9,4 @@ mod inputs;
 mod queries;
 mod speeding;
 mod state;
+mod tune;

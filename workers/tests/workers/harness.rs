@@ -12,6 +12,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
+pub use ebbway_e2e::distinct;
 use ebbway_e2e::{
     kafka::{self, Kafka, TIMEOUT},
     redis::Redis,
@@ -174,18 +175,6 @@ impl Site {
         assert_eq!(found, expected);
         Ok(())
     }
-}
-
-/// An event may be repeated, but no id may have two contents.
-pub fn distinct(events: impl IntoIterator<Item = Value>) -> Result<BTreeMap<String, Value>> {
-    let mut by_id = BTreeMap::new();
-    for event in events {
-        let first = by_id
-            .entry(event["id"].as_str().context("an event has no id")?.to_owned())
-            .or_insert_with(|| event.clone());
-        ensure!(*first == event, "one id has two contents: {first} and {event}");
-    }
-    Ok(by_id)
 }
 
 pub struct Worker {

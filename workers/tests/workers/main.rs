@@ -4,6 +4,7 @@ mod edits;
 mod faults;
 mod harness;
 mod http;
+mod managed;
 mod operations;
 mod queries;
 mod refusals;

@@ -11,7 +11,8 @@ use std::{ops::Range, sync::Arc};
 
 use ebbway_records::{Fault, Rejection, Timestamp};
 use ebbway_sdo::{
-    ANNEX, Cause, Container, GapHistogram, Handle, Key, Limits, Stats, Store, prefetch,
+    ANNEX, Cause, Container, Handle, Key, Limits, Stats, Store, prefetch,
+    tuning::{Timing, Usage},
     versioned::{self, FormatError},
 };
 use serde::{Deserialize, Serialize};
@@ -92,6 +93,11 @@ impl Partition {
         Ok((partition, header.map(|header| header.position.into())))
     }
 
+    /// The position in a shard's header, for a look at it without a takeover.
+    pub fn position_in(header: &[u8]) -> Result<&[u8], Error> {
+        Ok(versioned::decode::<Header>(FORMAT_VERSION, header)?.position)
+    }
+
     /// The queries whose windows start afresh, as they are not what they were at the last checkpoint.
     pub fn restarted_stages(&self) -> &[Key] {
         &self.rows.restarted
@@ -105,8 +111,17 @@ impl Partition {
         self.subjects.stats()
     }
 
-    pub fn gaps(&self) -> &GapHistogram {
-        self.subjects.gaps()
+    pub fn usage(&self) -> &Usage {
+        self.subjects.usage()
+    }
+
+    pub fn add_timing(&mut self, timing: &Timing) {
+        self.subjects.add_timing(timing);
+    }
+
+    /// The stream's time; the least there is before any record.
+    pub fn now(&self) -> Timestamp {
+        self.now
     }
 
     /// The keys in memory, and their bytes.
@@ -114,8 +129,8 @@ impl Partition {
         (self.subjects.resident(), self.subjects.resident_bytes())
     }
 
-    pub fn set_caps(&mut self, limits: &Limits) {
-        self.subjects.set_caps(limits.max_objects, limits.max_bytes);
+    pub fn set_limits(&mut self, limits: &Limits) {
+        self.subjects.set_limits(limits);
     }
 
     pub fn expiry_us(&self) -> i64 {
@@ -323,6 +338,9 @@ impl Partition {
         } else {
             self.subjects.touch(handle);
             self.accounts.processed += 1;
+            if let Some(accesses) = &mut output.accesses {
+                accesses.push((key.into(), self.now));
+            }
         }
         !is_late
     }

@@ -5,6 +5,7 @@ mod files;
 mod latency;
 mod report;
 mod topic;
+mod tuner;
 mod windows;
 
 use std::{
@@ -56,6 +57,8 @@ enum Part {
     Sizes,
     /// The sliding window on a topic
     WindowsTopic,
+    /// The autotuner over a simulated week
+    Tuner,
     #[command(hide = true)]
     Bare(bare::Arguments),
 }
@@ -109,6 +112,7 @@ fn main() -> Result<()> {
         Some(Part::Windows) => windows::compare(load, folder),
         Some(Part::Sizes) => windows::compare_sizes(load, folder),
         Some(Part::WindowsTopic) => windows::compare_on_a_topic(load, folder),
+        Some(Part::Tuner) => tuner::compare(load, folder),
         Some(_) => latency::compare(load, folder),
         None => [
             files::compare,
@@ -117,6 +121,7 @@ fn main() -> Result<()> {
             windows::compare,
             windows::compare_sizes,
             windows::compare_on_a_topic,
+            tuner::compare,
         ]
         .into_iter()
         .try_for_each(|compare| compare(load, folder)),

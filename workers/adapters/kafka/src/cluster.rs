@@ -2,7 +2,7 @@ use std::ops::Range;
 
 use rdkafka::{
     admin::{AdminClient, AdminOptions, NewTopic, TopicReplication},
-    error::RDKafkaErrorCode,
+    error::{KafkaError, RDKafkaErrorCode},
     producer::{FutureProducer, Producer},
 };
 
@@ -75,8 +75,7 @@ impl Cluster {
         if settings.keeps_for_ever {
             new = new.set("retention.ms", "-1").set("retention.bytes", "-1");
         }
-        let admin: AdminClient<Logged> = self.settings.client.create_with_context(Logged)?;
-        let options = AdminOptions::new().request_timeout(Some(TIMEOUT)).operation_timeout(Some(TIMEOUT / 2));
+        let (admin, options) = self.admin()?;
         if let Some(Err((_, code))) = admin.create_topics([&new], &options).await?.pop()
             && code != RDKafkaErrorCode::TopicAlreadyExists
         {
@@ -90,6 +89,47 @@ impl Cluster {
             tokio::time::sleep(TIMEOUT / 100).await;
         }
         Err(Error::Topic(topic.into(), RDKafkaErrorCode::UnknownTopicOrPartition))
+    }
+
+    fn admin(&self) -> Result<(AdminClient<Logged>, AdminOptions), Error> {
+        let options = AdminOptions::new().request_timeout(Some(TIMEOUT)).operation_timeout(Some(TIMEOUT / 2));
+        Ok((self.settings.client.create_with_context(Logged)?, options))
+    }
+
+    pub async fn topics(&self) -> Result<Vec<String>, Error> {
+        let producer = self.producer.clone();
+        blocking(move || {
+            Ok(producer
+                .client()
+                .fetch_metadata(None, TIMEOUT)?
+                .topics()
+                .iter()
+                .map(|topic| topic.name().into())
+                .collect())
+        })
+        .await
+    }
+
+    pub async fn delete_topic(&self, topic: &str) -> Result<(), Error> {
+        let (admin, options) = self.admin()?;
+        match admin.delete_topics(&[topic], &options).await?.pop() {
+            Some(Err((_, code))) if code != RDKafkaErrorCode::UnknownTopicOrPartition => {
+                Err(Error::Topic(topic.into(), code))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Fails while the group has members.
+    pub async fn delete_group(&self, group: &str) -> Result<(), Error> {
+        let (admin, options) = self.admin()?;
+        match admin.delete_groups(&[group], &options).await?.pop() {
+            Some(Err((_, RDKafkaErrorCode::NonEmptyGroup))) => Err(Error::InUse(group.into())),
+            Some(Err((_, code))) if code != RDKafkaErrorCode::GroupIdNotFound => {
+                Err(KafkaError::AdminOp(code).into())
+            }
+            _ => Ok(()),
+        }
     }
 
     /// The offsets that a partition now holds, as its broker says.

@@ -18,6 +18,8 @@ use tokio::sync::{mpsc, oneshot};
 use crate::{Error, Logged, Place, Settings, is_connection_noise, is_lasting};
 
 const POLL: Duration = Duration::from_millis(50);
+/// A member learns of a rebalance by its heartbeat, and partitions that move wait for all to have learnt.
+const HEARTBEAT_PERIOD: Duration = Duration::from_millis(250);
 const COMMIT_PERIOD: Duration = Duration::from_secs(1);
 
 pub enum Change {
@@ -46,7 +48,7 @@ impl Group {
         topics: Vec<String>,
     ) -> Result<(Self, mpsc::Receiver<Change>), Error> {
         let [session, heartbeat] =
-            [1, 10].map(|share| (settings.session_timeout / share).as_millis().to_string());
+            [settings.session_timeout, HEARTBEAT_PERIOD].map(|time| time.as_millis().to_string());
         let config = settings
             .consumer(name, &[("session.timeout.ms", &session), ("heartbeat.interval.ms", &heartbeat)]);
         let ((changes, listener), (requests, inbox)) = (mpsc::channel(1), crossbeam_channel::unbounded());

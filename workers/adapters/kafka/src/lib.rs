@@ -42,6 +42,8 @@ pub enum Error {
     Topic(String, RDKafkaErrorCode),
     #[error("the reading of {0} was cut off")]
     Interrupted(Place),
+    #[error("the group {0} still has workers in it")]
+    InUse(String),
 }
 
 impl From<KafkaError> for Error {
@@ -62,7 +64,7 @@ impl Error {
             Self::Secret(_) | Self::Settings(_) => true,
             Self::Kafka(error) => error.rdkafka_error_code().is_some_and(is_lasting),
             Self::Topic(_, code) => is_lasting(*code),
-            Self::Interrupted(_) => false,
+            Self::Interrupted(_) | Self::InUse(_) => false,
         }
     }
 }

@@ -9,8 +9,9 @@ use std::{io, time::Duration};
 use ebbway_crds::{RedisConnection, Secrets, Tls};
 use fred::{
     prelude::*,
-    types::{InfoKind, config::UnresponsiveConfig},
+    types::{InfoKind, config::UnresponsiveConfig, scan::Scanner},
 };
+use futures::{StreamExt, TryStreamExt, future::try_join_all};
 pub use live::LiveEntry;
 use native_tls::{Certificate, Identity, TlsConnector};
 
@@ -67,6 +68,27 @@ impl Redis {
             .build()?;
         client.init().await?;
         Ok(Self { client })
+    }
+
+    /// Deletes the shards, the live view and the notices of a prefix, which has no colon and no wildcard. Returns the
+    /// number of keys.
+    pub async fn purge(&self, prefix: &str) -> Result<u64, Error> {
+        let mut deleted = 0;
+        for pattern in [format!("{{{prefix}:*"), format!("{prefix}:live:*"), format!("{prefix}:clocks")] {
+            let mut pages = if self.client.is_clustered() {
+                self.client.scan_cluster(pattern, Some(1000), None).boxed()
+            } else {
+                self.client.scan(pattern, Some(1000), None).boxed()
+            };
+            while let Some(mut page) = pages.try_next().await? {
+                let keys = page.take_results().unwrap_or_default();
+                deleted += try_join_all(keys.into_iter().map(|key| self.client.unlink::<u64, _>(key)))
+                    .await?
+                    .iter()
+                    .sum::<u64>();
+            }
+        }
+        Ok(deleted)
     }
 
     /// Fails unless every primary will keep what it is given.

@@ -12,7 +12,10 @@ use std::sync::LazyLock;
 
 use async_trait::async_trait;
 use ebbway_sdo::{Checkpoint, Claim, Key, Lease, Store, StoreError, Timer};
-use fred::types::{FromValue, Value, scripts::Script};
+use fred::{
+    interfaces::HashesInterface,
+    types::{FromValue, Value, scripts::Script},
+};
 
 use crate::Redis;
 
@@ -104,6 +107,11 @@ fn damaged(shard: &str) -> StoreError {
 }
 
 impl Redis {
+    /// That of the shard's last checkpoint, with no claim.
+    pub async fn header(&self, shard: &str) -> Result<Option<Vec<u8>>, crate::Error> {
+        Ok(self.client.hget(format!("{{{shard}}}:lease"), "header").await?)
+    }
+
     async fn call(
         &self,
         script: &Script,

@@ -8,6 +8,7 @@ mod outlet;
 mod position;
 mod progress;
 mod summary;
+mod trace;
 
 use std::{
     path::PathBuf,
@@ -27,13 +28,14 @@ use signal_hook::consts::{SIGINT, SIGTERM};
 use self::{
     crew::Crew,
     driver::{Driver, Ending},
-    inputs::{InputArgument, Inputs},
+    inputs::Inputs,
     lane::{Lane, Layout},
     outlet::Outlet,
     position::{Position, Start},
     summary::Summary,
 };
-use crate::{TopologyFile, policy, text};
+pub use self::{inputs::InputArgument, trace::trace_accesses};
+use crate::{TopologyFile, policy, support, text};
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -68,7 +70,7 @@ type AddStages<'a> = &'a dyn Fn(&mut Pipeline, &Source);
 impl<'a> Run<'a> {
     /// With no `order`, it is that of time, or of arrival with standard input.
     pub fn prepare(arguments: &'a Arguments, file: &'a TopologyFile, order: Option<Order>) -> Result<Self> {
-        let (started, unsupported) = (Instant::now(), file.unsupported());
+        let (started, unsupported) = (Instant::now(), support::unsupported(&file.manifest.topology));
         ensure!(unsupported.is_empty(), file.refuse(unsupported));
         let inputs = Inputs::resolve(file, &arguments.input, order, arguments.state.is_some())?;
         Ok(Self { arguments, manifest: &file.manifest, inputs, started })
@@ -127,7 +129,9 @@ fn tell_what_differs_from_a_cluster(manifest: &Manifest) {
         text::tell("note: a local run writes events to standard output, not to the topology's sinks");
     }
     if manifest.policy.autotune.as_ref().is_some_and(|tune| tune.target_delay.is_some()) {
-        text::tell("note: this version does not tune for `targetDelay`, and keeps the starting expiry");
+        text::tell(
+            "note: only workers measure delays, so a local run tunes for 99% hits in place of `targetDelay`",
+        );
     }
 }
 

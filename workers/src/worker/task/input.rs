@@ -6,7 +6,7 @@ use ebbway_kafka::Chunk;
 use ebbway_records::{Batch, Message, Timestamp};
 use tracing::{info, warn};
 
-use super::Task;
+use super::{Task, stopwatch::Stopwatch};
 use crate::{
     service::command::Command,
     worker::journal::{Action, Cursor},
@@ -134,9 +134,12 @@ impl Task<'_> {
         let rows = Vec::from_iter(0..batch.rows.len() as u32);
         let feed =
             Feed { batch, stamps, inputs: &self.source.input_names, rows: &rows, first: 0, first_rank: None };
-        while self.stint.partition.process(&feed, &mut self.stint.output).await? {
+        let (mut stopwatch, misses) = (Stopwatch::default(), self.stint.partition.usage().misses);
+        while stopwatch.time(self.stint.partition.process(&feed, &mut self.stint.output)).await? {
             self.stint.emit().await?;
         }
+        let has_missed = self.stint.partition.usage().misses > misses;
+        self.stint.partition.add_timing(&stopwatch.timing(rows.len(), has_missed));
         if stamps.is_in_step || batch.rows.is_empty() {
             self.time.clock_set_at = std::time::Instant::now();
         }

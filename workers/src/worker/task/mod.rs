@@ -2,6 +2,7 @@
 
 mod actions;
 mod input;
+mod stopwatch;
 mod takeover;
 mod time;
 
@@ -15,6 +16,7 @@ use ebbway_sdo::versioned;
 use serde::{Deserialize, Serialize};
 use tracing::{Instrument, info_span};
 
+pub use self::takeover::examine_state;
 use self::time::Timekeeper;
 use super::{
     Worker, board,

@@ -47,6 +47,33 @@ pub async fn pipeline(worker: &Worker, source: &Source, control_version: u64) ->
     Ok(Arc::new(pipeline))
 }
 
+fn require_topic(position: &Position, place: &Place) -> Result<()> {
+    ensure!(
+        position.topic == place.topic,
+        Refusal(format!(
+            "the state is that of topic {}; rename the source, or {START_AFRESH}",
+            position.topic
+        ))
+    );
+    Ok(())
+}
+
+/// Fails where a takeover would refuse the stored state, and disturbs no owner.
+pub async fn examine_state(worker: &Worker) -> Result<()> {
+    for source in &worker.sources {
+        for partition in 0..source.partitions {
+            let place = Place { topic: source.topic.clone(), partition };
+            let examined = match worker.redis.header(&stint::shard(worker, source.segment, partition)).await?
+            {
+                Some(header) => require_topic(&Position::decode(Partition::position_in(&header)?)?, &place),
+                None => stint::require_new(&worker.fetcher, &place).await,
+            };
+            examined.context(place)?;
+        }
+    }
+    Ok(())
+}
+
 pub async fn claim(worker: &Worker, shift: &Shift) -> Result<Taken> {
     let (place, deployment, claimed_at) = (&shift.place, &worker.deployment, Instant::now());
     let (source, cluster) = (source_of(worker, place)?, &deployment.cluster);
@@ -72,13 +99,7 @@ pub async fn claim(worker: &Worker, shift: &Shift) -> Result<Taken> {
         is_final: true,
         doubt: Default::default(),
     });
-    ensure!(
-        position.topic == place.topic,
-        Refusal(format!(
-            "the state is that of topic {}; rename the source, or {START_AFRESH}",
-            position.topic
-        ))
-    );
+    require_topic(&position, place)?;
     let is_settled = std::mem::take(&mut position.is_final) && !journal.had_later_owners;
     let is_rekeyed = position.exchange.is_some() || journal.will_rekey();
     // Skipping would give new records the numbers of those that were forwarded after the checkpoint.

@@ -109,7 +109,7 @@ impl Task<'_> {
                 return Ok(());
             };
             let lag = held.end - self.position.offset;
-            self.stint.recorder.record_levels(&self.stint.partition, lag);
+            self.stint.record_levels(lag);
             (self.time.known_end, self.time.lag_measured_at) = (held.end, Some(Instant::now()));
             self.time.adoption =
                 agreed.map(|time| Adoption { time, end: held.end, asked_at }).or(self.time.adoption.take());

@@ -1,0 +1,8 @@
+//! The chart, the operator and the workers on a real cluster. `make e2e` makes one, and runs these in turn.
+
+mod fleet;
+mod harness;
+mod hundred;
+mod lifecycle;
+mod objects;
+mod schema;

@@ -1,0 +1,9 @@
+{{- /* They are templates because Helm never upgrades what is in a chart's crds folder. */}}
+{{- if .Values.crds.install }}
+{{- range $path, $_ := .Files.Glob "generated/*.yaml" }}
+{{- $crd := $.Files.Get $path | fromYaml }}
+{{- $_ := set $crd.metadata "annotations" (dict "helm.sh/resource-policy" "keep") }}
+---
+{{ toYaml $crd }}
+{{- end }}
+{{- end }}

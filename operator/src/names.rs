@@ -1,0 +1,20 @@
+//! The names by which the reconciler, the autotuner and the chart find each other's objects.
+
+pub const OPERATOR: &str = "ebbway-operator";
+pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
+pub const COMPONENT: &str = "app.kubernetes.io/component";
+pub const TOPOLOGY: &str = "ebbway.dev/topology";
+/// A hash of all that decides what workers compute. Pods of two revisions never run together.
+pub const REVISION: &str = "ebbway.dev/revision";
+/// An annotation with a Deployment's replicas, which holds while it is kept at none.
+pub const WANTED_REPLICAS: &str = "ebbway.dev/replicas";
+
+pub const WORKERS: &str = "workers";
+pub const STAGES: &str = "stages";
+pub const PORT: u16 = 9464;
+
+pub const LIMITS_KEY: &str = "limits.json";
+
+pub fn limits(topology: &str) -> String {
+    format!("{topology}-limits")
+}
