@@ -15,6 +15,7 @@ use crate::{
 };
 
 const VANS: &str = "topology/vans";
+const SAMPLES: u32 = 10;
 const POLICY: &str = "sdopolicy/vans";
 const WORKERS: &str = "ebbway.dev/topology=vans,app.kubernetes.io/component=workers";
 
@@ -162,8 +163,8 @@ fn seconds(window: &Value) -> f64 {
     window.as_str().unwrap_or("0s").parse::<jiff::SignedDuration>().unwrap().as_secs_f64()
 }
 
-/// By the workers' own counters, over ten seconds.
-fn measure_hit_rate(tenant: &Namespace) -> Result<f64> {
+/// The hit rate by the workers' own counters, and the mean of those that the status predicts meanwhile.
+fn measure_hit_rate(tenant: &Namespace) -> Result<(f64, f64)> {
     let counts = || {
         let text = tenant
             .pods(WORKERS)?
@@ -178,10 +179,14 @@ fn measure_hit_rate(tenant: &Namespace) -> Result<f64> {
         };
         anyhow::Ok((count("result=\"hit\""), count("result=\"miss\"")))
     };
-    let before = counts()?;
-    thread::sleep(Duration::from_secs(10));
+    let (before, mut predicted) = (counts()?, 0.0);
+    for _ in 0..SAMPLES {
+        thread::sleep(Duration::from_secs(2));
+        predicted += tenant.get(POLICY)?["status"]["topologies"][0]["predictedHitRate"].as_f64().unwrap()
+            / f64::from(SAMPLES);
+    }
     let after = counts()?;
-    Ok((after.0 - before.0) / (after.0 - before.0 + after.1 - before.1))
+    Ok(((after.0 - before.0) / (after.0 - before.0 + after.1 - before.1), predicted))
 }
 
 fn tunes(Release { tenant, .. }: &Release, fleet: &Fleet) -> Result<()> {
@@ -196,12 +201,10 @@ fn tunes(Release { tenant, .. }: &Release, fleet: &Fleet) -> Result<()> {
                 && tuning["appliedWindow"] == tuning["window"]
                 && condition(status, "TargetMet")["status"] == "True"
         })?;
-        let (measured, tuning) =
+        let ((measured, predicted), tuning) =
             (measure_hit_rate(tenant)?, tenant.get(POLICY)?["status"]["topologies"][0].take());
-        println!(
-            "gaps of up to {longest_gap_s} s: a hit rate of {measured:.4} by the workers' counters; {tuning}"
-        );
-        assert!(measured >= 0.94 && (measured - tuning["predictedHitRate"].as_f64().unwrap()).abs() <= 0.01);
+        println!("gaps of up to {longest_gap_s} s: {measured:.4} hits, {predicted:.4} predicted; {tuning}");
+        assert!(measured >= 0.94 && (measured - predicted).abs() <= 0.01);
         assert!(tuning["residentKeys"].as_i64() > Some(300) && seconds(&tuning["delay"]) > 0.0);
     }
     for (policy, reason, says) in [

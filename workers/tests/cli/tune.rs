@@ -2,11 +2,11 @@ use serde_json::{Value, json};
 
 use crate::harness::*;
 
-/// `a` reports each 10 s for an hour, with one repeat. `b` reports ten times, 100 s apart, and again after 40 days.
+/// `a` reports each 10 s for an hour, with one repeat. `b` reports ten times, 100 s apart, and again after 28 days.
 fn job() -> Job {
     let job = Job::overspeed(json!({"limit": 80}));
     let fixes = (0..=360).chain([360]).map(|step| ("a", 10 * step));
-    let fixes = fixes.chain((0..10).map(|step| ("b", 100 * step))).chain([("b", 40 * 86_400)]);
+    let fixes = fixes.chain((0..10).map(|step| ("b", 100 * step))).chain([("b", 28 * 86_400)]);
     let rows: String = fixes.map(|(key, second)| row(key, second, at(0.0, 0.0), 0.0)).collect();
     job.write("cars.csv", [HEADER, &rows].concat());
     job

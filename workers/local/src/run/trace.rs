@@ -37,6 +37,13 @@ pub fn trace_accesses(
     }
     let (progress, mut bar, (mut clock, mut doubt)) = (Arc::default(), Bar::new(), Default::default());
     let mut output = Output { accesses: Some(Vec::new()), ..Output::default() };
+    let mut hand_over = |source, output: &mut Output| {
+        output
+            .accesses
+            .iter_mut()
+            .flat_map(|accesses| accesses.drain(..))
+            .for_each(|(key, time)| visit(source, &key, time))
+    };
     let (mut read, mut first_rejected) = (0, None);
     for batch in ebbway_files::read(files, Order::Time, threads, Arc::clone(&progress)) {
         let (batch, mut rows) = (batch?, vec![Vec::new(); partitions.len()]);
@@ -47,14 +54,16 @@ pub fn trace_accesses(
             let feed =
                 Feed { batch: &batch, stamps: &stamps, inputs: &names, rows, first: 0, first_rank: None };
             while block_on(partition.process(&feed, &mut output))? {}
-            for (key, time) in output.accesses.iter_mut().flat_map(|accesses| accesses.drain(..)) {
-                visit(source, &key, time);
-            }
+            hand_over(source, &mut output);
         }
         let rejected = output.rejections.drain(..).map(|rejection| rejection.item).next();
         first_rejected = first_rejected.or_else(|| batch.rejected.first().cloned()).or(rejected);
         read += (batch.rows.len() + batch.rejected.len()) as u64;
         bar.show(&progress, read);
+    }
+    for (source, partition) in partitions.iter_mut().enumerate() {
+        while block_on(partition.close(clock.now().unwrap_or(Timestamp::MIN), &mut output))? {}
+        hand_over(source, &mut output);
     }
     Ok((read, first_rejected))
 }
