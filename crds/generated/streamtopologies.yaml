@@ -842,6 +842,10 @@ spec:
                             x-kubernetes-int-or-string: true
                         type: object
                     type: object
+                  skipExpired:
+                    description: Goes on from the earliest record left, where Kafka has deleted some before they were read.
+                    nullable: true
+                    type: boolean
                   tolerations:
                     description: As in a pod.
                     items:
@@ -921,6 +925,12 @@ spec:
                   prefix:
                     description: What the names of its own topics, groups and keys start with.
                     type: string
+                  redis:
+                    description: The URL of its Redis.
+                    type: string
+                  revision:
+                    description: A hash of the file, the fences and the image that the workers run.
+                    type: string
                   sdoPolicy:
                     description: The name of its SdoPolicy.
                     nullable: true
@@ -929,6 +939,8 @@ spec:
                 - brokers
                 - generation
                 - prefix
+                - redis
+                - revision
                 type: object
               observedGeneration:
                 description: The latest generation of the spec that has been looked at.

@@ -41,10 +41,14 @@ pub struct TopologyStatus {
 pub struct Deployed {
     /// The generation of the spec.
     pub generation: i64,
+    /// A hash of the file, the fences and the image that the workers run.
+    pub revision: String,
     /// What the names of its own topics, groups and keys start with.
     pub prefix: String,
     /// The Kafka brokers that it starts from.
     pub brokers: Vec<String>,
+    /// The URL of its Redis.
+    pub redis: String,
     /// The name of its SdoPolicy.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sdo_policy: Option<String>,

@@ -16,6 +16,9 @@ pub struct Workers {
     /// For each worker, in place of the chart's defaults.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub resources: Option<Resources>,
+    /// Goes on from the earliest record left, where Kafka has deleted some before they were read.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub skip_expired: Option<bool>,
     /// The labels that a worker's node must have.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub node_selector: Option<BTreeMap<String, String>>,

@@ -1,7 +1,12 @@
 //! The client, and what the operator keeps of the cluster in memory.
 
-use std::{fmt::Debug, sync::Arc};
+use std::{
+    collections::HashMap,
+    fmt::Debug,
+    sync::{Arc, Mutex},
+};
 
+use ebbway_crds::Deployed;
 use futures::{
     StreamExt,
     stream::{self, BoxStream},
@@ -57,6 +62,8 @@ pub struct Cluster {
     pub topologies: Store<Topology>,
     pub policies: Store<Policy>,
     pub pods: Store<OurPod>,
+    /// By uid, where topologies are about to run. Their status says so only later.
+    pub claims: Mutex<HashMap<Option<String>, Deployed>>,
 }
 
 /// The stores are kept up only while these are polled. A change to the status of our own resources is not among them.
@@ -116,12 +123,21 @@ fn is_edited<K: Kind>(old: &K, new: &K) -> bool {
 
 impl Cluster {
     pub fn watch(client: Client, settings: Settings) -> (Arc<Self>, Changes) {
-        let topologies = remember(watched(&client, &settings), all(), Topology::shrink, is_edited);
+        // A page is in memory whole, and fences in a spec take twenty times their size.
+        let topologies =
+            remember(watched(&client, &settings), all().page_size(4), Topology::shrink, is_edited);
         let policies = remember(watched(&client, &settings), all(), |_| {}, is_edited);
         let pods = remember(watched(&client, &settings), ours(), |_| {}, |_, _| true);
         let events = Recorder::new(client.clone(), names::OPERATOR.into());
-        let cluster =
-            Self { client, settings, events, topologies: topologies.0, policies: policies.0, pods: pods.0 };
+        let cluster = Self {
+            client,
+            settings,
+            events,
+            topologies: topologies.0,
+            policies: policies.0,
+            pods: pods.0,
+            claims: Mutex::default(),
+        };
         (Arc::new(cluster), Changes { topologies: topologies.1, policies: policies.1, pods: pods.1 })
     }
 
@@ -144,9 +160,8 @@ impl Cluster {
 
     pub fn pods_of(&self, topology: &Topology) -> Vec<Arc<OurPod>> {
         let (name, namespace) = (topology.name_any(), &topology.metadata.namespace);
-        let mut pods = self
-            .pods
-            .state_filter(|pod| pod.label(names::TOPOLOGY) == name && pod.metadata.namespace == *namespace);
+        let mut pods =
+            self.pods.state_filter(|pod| pod.topology_name() == name && pod.metadata.namespace == *namespace);
         pods.sort_by_key(|pod| pod.name_any());
         pods
     }

@@ -4,6 +4,8 @@ pub const OPERATOR: &str = "ebbway-operator";
 pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 pub const COMPONENT: &str = "app.kubernetes.io/component";
 pub const TOPOLOGY: &str = "ebbway.dev/topology";
+/// In its place on the pod of a job, which the rules that keep workers apart must not keep out.
+pub const JOB_OF: &str = "ebbway.dev/job-of";
 /// A hash of all that decides what workers compute. Pods of two revisions never run together.
 pub const REVISION: &str = "ebbway.dev/revision";
 /// An annotation with a Deployment's replicas, which holds while it is kept at none.

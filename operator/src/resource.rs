@@ -68,8 +68,12 @@ impl OurPod {
         self.labels().get(name).map_or("", String::as_str)
     }
 
+    pub fn topology_name(&self) -> &str {
+        self.label(if self.is_a_worker() { names::TOPOLOGY } else { names::JOB_OF })
+    }
+
     pub fn topology(&self) -> ObjectRef<Topology> {
-        ObjectRef::new(self.label(names::TOPOLOGY)).within(&self.namespace().unwrap_or_default())
+        ObjectRef::new(self.topology_name()).within(&self.namespace().unwrap_or_default())
     }
 
     pub fn is_a_worker(&self) -> bool {

@@ -65,6 +65,14 @@ fn noise_and_a_cliff_at_the_target_make_it_no_more_than_creep() {
 }
 
 #[test]
+fn a_target_that_is_only_just_met_still_lets_it_narrow() {
+    let mut run = Loop::new(Target::HitRate(0.95), 7200);
+    run.run(10, 1000, |_| 500.0);
+    let windows = run.run(240, 20_000, |share| if share < 0.9535 { 10.0 } else { 3600.0 });
+    assert!(windows.last() < Some(&21.0), "{windows:?}");
+}
+
+#[test]
 fn with_too_little_data_it_holds_still() {
     let mut run = Loop::new(Target::HitRate(0.99), 3600);
     assert_eq!(run.run(60, 2, |_| 300.0), [30.0]);

@@ -115,7 +115,7 @@ impl Namespace {
 
     /// The containers of a topology's workers. A restart gives others.
     pub fn containers(&self, topology: &str) -> Result<Vec<String>> {
-        Ok(self.pods(&format!("ebbway.dev/topology={topology},!job-name"))?.iter().map(container).collect())
+        Ok(self.pods(&format!("ebbway.dev/topology={topology}"))?.iter().map(container).collect())
     }
 
     pub fn fetch(&self, pod: &Value, path: &str) -> Result<String> {

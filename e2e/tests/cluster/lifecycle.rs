@@ -148,9 +148,13 @@ fn refuses_bad_specs(Release { tenant, .. }: &Release, _: &Fleet) -> Result<()> 
         assert_eq!(condition(&status, "Ready")["status"], "True");
         assert!(tenant.kubectl(&format!("events --for {VANS} --types Warning"))?.contains(says), "{says}");
     }
-    tenant.apply(&good)?;
-    tenant.await_condition(VANS, "Accepted", "Deployed")?;
     assert_eq!(tenant.containers("vans")?, before);
+    // A moment with no worker running is no reason to let the edit through.
+    tenant.kubectl("delete pods --selector ebbway.dev/topology=vans")?;
+    eventually("new workers", || Ok((tenant.containers("vans")?.len() == before.len()).then_some(())))?;
+    assert_eq!(condition(&tenant.get(VANS)?["status"], "Accepted")["reason"], "TrialFailed");
+    tenant.apply(&good)?;
+    tenant.await_ready("vans")?;
     assert_eq!(
         tenant.names("jobs,configmaps --selector ebbway.dev/topology")?.len(),
         3,

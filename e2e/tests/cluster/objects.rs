@@ -33,14 +33,21 @@ fn leaves_what_is_anothers(tenant: &Namespace) -> Result<()> {
     tenant.kubectl("delete configmap depot-limits")?;
     tenant.await_ready("depot")?;
 
-    let twin = example("depot.yaml")?.replacen(
-        "{name: depot}\nspec:",
-        "{name: twin}\nspec:\n  connections: {prefix: ebbway.depots.depot}",
-        1,
-    );
-    tenant.apply(&twin)?;
-    tenant.await_condition("topology/twin", "Accepted", "PrefixTaken")?;
-    tenant.kubectl("delete topology/twin").map(drop)
+    let twins = ["castor", "pollux"].map(|name| {
+        example("depot.yaml").unwrap().replacen(
+            "{name: depot}\nspec:",
+            &format!("{{name: {name}}}\nspec:\n  parallelism: 0\n  connections: {{prefix: twin}}"),
+            1,
+        )
+    });
+    tenant.apply(&twins.map(|file| file.split("---").next().unwrap().to_owned()).join("---\n"))?;
+    let mut reasons = ["castor", "pollux"].map(|name| {
+        let status = tenant.await_status(&format!("topology/{name}"), |_| true).unwrap();
+        condition(&status, "Accepted")["reason"].as_str().unwrap().to_owned()
+    });
+    reasons.sort();
+    assert_eq!(reasons, ["Deployed", "PrefixTaken"]);
+    tenant.kubectl("delete topology castor pollux").map(drop)
 }
 
 fn repairs_drift(tenant: &Namespace) -> Result<()> {

@@ -11,8 +11,8 @@ use super::{
 };
 use crate::{
     names::{
-        self, COMPONENT, LIMITS_KEY, MANAGED_BY, OPERATOR, PORT, REVISION, STAGES, TOPOLOGY, WANTED_REPLICAS,
-        WORKERS,
+        self, COMPONENT, JOB_OF, LIMITS_KEY, MANAGED_BY, OPERATOR, PORT, REVISION, STAGES, TOPOLOGY,
+        WANTED_REPLICAS, WORKERS,
     },
     resource::Topology,
     settings::Settings,
@@ -103,19 +103,27 @@ impl<'a> Objects<'a> {
     }
 
     fn template(&self, component: &str, task: &Task) -> Value {
-        let mut labels = self.selector(component);
+        let mut labels = match task {
+            Task::Work { .. } => self.selector(component),
+            _ => json!({JOB_OF: self.name, COMPONENT: component}),
+        };
         (labels[MANAGED_BY], labels[REVISION]) = (OPERATOR.into(), self.valid.revision.as_str().into());
         json!({"metadata": {"labels": labels}, "spec": pod::spec(self, task)})
     }
 
     pub fn deployment(&self, pool: &Pool, is_held: bool) -> Value {
+        // A worker that may not share a node can find none until its predecessor has gone.
+        let affinity = self.valid.spec.workers.as_ref().and_then(|workers| workers.affinity.as_ref());
+        let must_make_room = affinity.is_some_and(|it| {
+            it["podAntiAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"].is_array()
+        });
         let body = json!({
             "metadata": {"annotations": {WANTED_REPLICAS: pool.replicas.to_string()}},
             "spec": {
                 "replicas": if is_held { 0 } else { pool.replicas },
                 "revisionHistoryLimit": 0,
                 "selector": {"matchLabels": self.selector(pool.component)},
-                "strategy": {"type": "RollingUpdate", "rollingUpdate": {"maxSurge": 1, "maxUnavailable": 0}},
+                "strategy": {"type": "RollingUpdate", "rollingUpdate": {"maxSurge": 1, "maxUnavailable": u8::from(must_make_room)}},
                 "template": self.template(pool.component, &Task::Work { role: pool.role }),
             },
         });

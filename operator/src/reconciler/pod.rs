@@ -18,9 +18,12 @@ pub enum Task<'a> {
     Purge,
 }
 
-fn arguments(task: &Task) -> Vec<String> {
+fn arguments(task: &Task, skips_expired: bool) -> Vec<String> {
     let file = format!("{FOLDER}/{FILE_KEY}");
-    let worker = format!("worker {file} --config-maps {FOLDER}/fences --create-topics");
+    let worker = format!(
+        "worker {file} --config-maps {FOLDER}/fences --create-topics{}",
+        if skips_expired { " --skip-expired" } else { "" }
+    );
     let line = match task {
         Task::Work { role } => {
             format!("{worker} --role {role} --limits /var/run/ebbway/{LIMITS_KEY} --listen 0.0.0.0:{PORT}")
@@ -96,7 +99,7 @@ pub fn spec(objects: &Objects, task: &Task) -> Value {
             "name": "ebbway",
             "image": objects.valid.image,
             "imagePullPolicy": settings.image_pull_policy,
-            "args": arguments(task),
+            "args": arguments(task, workers.skip_expired == Some(true)),
             "env": settings.env,
             "ports": is_worker.then(|| json!([{"name": "http", "containerPort": PORT, "protocol": "TCP"}])),
             "resources": workers.resources.or_else(|| settings.resources.clone()),

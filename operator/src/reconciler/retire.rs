@@ -1,7 +1,10 @@
 //! Deletes a topology's stored state, where its spec asks for that. Owner references see to all else.
 
 use k8s_openapi::api::{apps::v1::Deployment, core::v1::ConfigMap};
-use kube::ResourceExt;
+use kube::{
+    ResourceExt,
+    api::{ObjectMeta, PostParams},
+};
 use serde_json::Value;
 use tracing::warn;
 
@@ -43,6 +46,15 @@ async fn purge(site: &mut Site<'_>) -> Result<Result<(), Option<String>>, Failur
     let Some(deployed) = &site.topology.status.deployed else { return Ok(Ok(())) };
     site.prune::<Deployment>(|_| false).await?;
     site.deployments.clear();
+    // It fails in a namespace that is being deleted, whatever else may be wrong.
+    let probe = ConfigMap {
+        metadata: ObjectMeta { generate_name: Some("ebbway-".into()), ..ObjectMeta::default() },
+        ..ConfigMap::default()
+    };
+    site.cluster
+        .beside(site.topology)
+        .create(&PostParams { dry_run: true, field_manager: None }, &probe)
+        .await?;
     if site.workers().next().is_some() {
         return Ok(Err(None));
     }
@@ -52,8 +64,9 @@ async fn purge(site: &mut Site<'_>) -> Result<Result<(), Option<String>>, Failur
     topology.spec["connections"]["prefix"] = deployed.prefix.as_str().into();
     let valid = validate(&topology, None, Default::default(), &site.cluster.settings)
         .map_err(|problems| Failure::Refused(Finding::of_problems(problems)))?;
-    if rollout::deployed(&topology, &valid).brokers != deployed.brokers {
-        return Ok(Err(Some("its brokers are not those that it last ran on".into())));
+    let named = rollout::deployed(&topology, &valid);
+    if (&named.brokers, &named.redis) != (&deployed.brokers, &deployed.redis) {
+        return Ok(Err(Some("its Kafka or Redis is not the one that it last ran on".into())));
     }
     let objects = Objects::new(&topology, &valid, &site.cluster.settings);
     for config_map in objects.config_maps() {

@@ -3,7 +3,9 @@
 //! A new revision first passes a trial beside the running workers. Those then stop, each with a checkpoint, before any
 //! new one starts: a partition must never go back from new rules to old ones.
 
-use ebbway_crds::{DeletionPolicy, Deployed, Problem, Truth};
+use std::sync::PoisonError;
+
+use ebbway_crds::{Connections, DeletionPolicy, Deployed, Problem, Truth};
 use k8s_openapi::api::{
     apps::v1::Deployment,
     batch::v1::Job,
@@ -27,7 +29,7 @@ use super::{
 use crate::{
     condition::Finding,
     names::{REVISION, WANTED_REPLICAS},
-    resource::{OurPod, Topology},
+    resource::Topology,
 };
 
 const MAX_FENCE_BYTES: usize = 16 << 20;
@@ -62,15 +64,16 @@ async fn advance(site: &mut Site<'_>) -> Result<Progress, Failure> {
     );
     let valid = valid.map_err(|problems| Failure::Refused(Finding::of_problems(problems)))?;
     let (objects, deployed) = (Objects::new(topology, &valid, &cluster.settings), deployed(topology, &valid));
-    require_free_prefix(site, &deployed)?;
+    claim_prefix(site, &deployed)?;
     for config_map in objects.config_maps() {
         site.create::<ConfigMap>(&config_map).await?;
     }
-    let running = site.main_deployment().map(|deployment| label_of(deployment, REVISION).to_owned());
-    if running.as_ref().is_some_and(|running| *running != valid.revision)
-        && site.workers().any(OurPod::is_running)
+    let before = topology.status.deployed.as_ref().map(|before| before.revision.as_str());
+    let running = site.main_deployment().map(|deployment| label_of(deployment, REVISION)).or(before);
+    // Stopping the workers on purpose is the way past a trial that finds no room.
+    if let Some(running) = running.filter(|running| *running != valid.revision && valid.spec.parallelism > 0)
     {
-        prune_config_maps(site, &[&valid.revision, &running.unwrap_or_default()]).await?;
+        prune_config_maps(site, &[&valid.revision, running]).await?;
         if let Err(trouble) = run_job(site, &objects.job("trial", &Task::Trial)).await? {
             return Ok(Progress::OnTrial(trouble));
         }
@@ -145,12 +148,12 @@ pub async fn run_job(site: &Site<'_>, job: &Value) -> Result<Result<(), Option<S
     Ok(Err(pods.find_map(|pod| pod.trouble())))
 }
 
-async fn prune_config_maps(site: &Site<'_>, revisions: &[&String]) -> kube::Result<()> {
+async fn prune_config_maps(site: &Site<'_>, revisions: &[&str]) -> kube::Result<()> {
     site.prune::<ConfigMap>(|map| {
         map.labels
             .as_ref()
             .and_then(|labels| labels.get(REVISION))
-            .is_none_or(|revision| revisions.contains(&revision))
+            .is_none_or(|revision| revisions.contains(&revision.as_str()))
     })
     .await
 }
@@ -182,32 +185,36 @@ async fn fetch_fences(site: &Site<'_>) -> Result<ConfigMaps, Failure> {
 }
 
 pub fn deployed(topology: &Topology, valid: &Valid) -> Deployed {
-    let kafka = valid.spec.connections.as_ref().and_then(|connections| connections.kafka.as_ref());
+    let Connections { kafka, redis, .. } = valid.spec.connections.clone().unwrap_or_default();
     Deployed {
         generation: topology.metadata.generation.unwrap_or_default(),
+        revision: valid.revision.clone(),
         prefix: valid.prefix.clone(),
-        brokers: kafka.map(|kafka| kafka.brokers.clone()).unwrap_or_default(),
+        brokers: kafka.map(|kafka| kafka.brokers).unwrap_or_default(),
+        redis: redis.map(|redis| redis.url).unwrap_or_default(),
         sdo_policy: valid.spec.sdo_policy.clone(),
     }
 }
 
-/// Two topologies under one prefix would take each other's partitions.
-fn require_free_prefix(site: &Site, wanted: &Deployed) -> Result<(), Failure> {
-    let has_it = |topology: &Topology| {
-        topology.status.deployed.as_ref().is_some_and(|it| {
-            it.prefix == wanted.prefix && it.brokers.iter().any(|broker| wanted.brokers.contains(broker))
-        })
+/// Two topologies under one prefix on one server would take each other's partitions.
+fn claim_prefix(Site { cluster, topology, .. }: &Site, wanted: &Deployed) -> Result<(), Failure> {
+    let mut claims = cluster.claims.lock().unwrap_or_else(PoisonError::into_inner);
+    let others = cluster.topologies.state_filter(|other| other.metadata.uid != topology.metadata.uid);
+    claims.retain(|uid, _| others.iter().any(|other| other.metadata.uid == *uid));
+    let clashes = |other: &Deployed| {
+        other.prefix == wanted.prefix
+            && (other.redis == wanted.redis
+                || other.brokers.iter().any(|broker| wanted.brokers.contains(broker)))
     };
-    if has_it(site.topology)
-        || site
-            .cluster
-            .topologies
-            .find(|other| other.metadata.uid != site.topology.metadata.uid && has_it(other))
-            .is_none()
-    {
-        return Ok(());
+    if others.iter().filter_map(|other| other.status.deployed.as_ref()).chain(claims.values()).any(clashes) {
+        let message = format!(
+            "spec.connections.prefix: another topology uses {} on this Kafka or this Redis",
+            wanted.prefix
+        );
+        return Err(Failure::Refused(Finding::new(Truth::False, "PrefixTaken", message)));
     }
-    let message =
-        format!("spec.connections.prefix: another topology uses {} on these brokers", wanted.prefix);
-    Err(Failure::Refused(Finding::new(Truth::False, "PrefixTaken", message)))
+    if !topology.status.deployed.as_ref().is_some_and(clashes) {
+        claims.insert(topology.metadata.uid.clone(), wanted.clone());
+    }
+    Ok(())
 }

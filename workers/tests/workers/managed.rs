@@ -47,6 +47,12 @@ fn a_trial_finds_what_a_takeover_would_refuse_and_disturbs_nobody() -> Result<()
     site.send(&[fix("a", 100, AWAY)])?;
     site.expect(&["a fence.enter depot", "a fence.exit depot"])?;
     assert!(!worker.stop()?.contains("going back"));
+
+    site.spec["connections"]["redis"]["url"] = site.redis.url().into();
+    site.send(&[fix("a", 200, AWAY)])?;
+    KAFKA.expire(&site.name)?;
+    assert!(site.ebbway("worker site.yaml --trial").unwrap_err().to_string().contains("expired"));
+    site.ebbway("worker site.yaml --trial --skip-expired")?;
     Ok(())
 }
 

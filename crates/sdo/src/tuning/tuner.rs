@@ -19,6 +19,7 @@ const STRICTEST_HIT_RATE: f64 = 0.9999;
 const RESERVE: f64 = 0.08;
 /// A narrower window must be under this share of the present one.
 const WORTH_NARROWING: f64 = 0.9;
+const THIN_PATIENCE_US: i64 = 120 * MINUTE_US;
 
 #[derive(Clone, Debug)]
 pub struct Tuner {
@@ -30,8 +31,24 @@ pub struct Tuner {
     /// The gaps of the profile's present slot.
     slot: GapHistogram,
     profile: Profile,
-    /// For how long a narrower window would have done, and the widest that was wanted in that time.
-    slack: Option<(i64, i64)>,
+    slack: Slack,
+    /// That of a window which meets the target with little to spare.
+    thin_slack: Slack,
+}
+
+/// For how long a narrower window would have done, and the widest that was wanted in that time.
+#[derive(Clone, Debug, Default)]
+struct Slack(Option<(i64, i64)>);
+
+impl Slack {
+    /// Gives the window to narrow to, once its patience has run out.
+    fn follow(&mut self, wanted_us: i64, window_us: i64, elapsed_us: i64, patience_us: i64) -> Option<i64> {
+        let so_far = self.0.map_or((0, wanted_us), |(for_us, widest_us)| {
+            (for_us.saturating_add(elapsed_us), widest_us.max(wanted_us))
+        });
+        self.0 = ((wanted_us as f64) < WORTH_NARROWING * window_us as f64).then_some(so_far);
+        self.0.take_if(|(for_us, _)| *for_us >= patience_us).map(|(_, widest_us)| widest_us)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -68,7 +85,8 @@ impl Tuner {
             delays: None,
             slot: GapHistogram::default(),
             profile: Profile::new(goal.target),
-            slack: None,
+            slack: Slack::default(),
+            thin_slack: Slack::default(),
         }
     }
 
@@ -121,16 +139,18 @@ impl Tuner {
         if least_us > self.window_us {
             self.window_us = affordable(least_us, safe_us);
         }
-        self.slack = ((safe_us as f64) < WORTH_NARROWING * self.window_us as f64).then(|| {
-            self.slack.map_or((0, safe_us), |(for_us, widest_us)| {
-                (for_us.saturating_add(elapsed_us), widest_us.max(safe_us))
-            })
-        });
         // A gap shows only once it ends, so a wide window takes longer to prove needless.
         let patience_us = self.window_us.clamp(5 * MINUTE_US, 30 * MINUTE_US);
-        if let Some((_, widest_us)) = self.slack.take_if(|(for_us, _)| *for_us >= patience_us) {
-            self.window_us = widest_us;
-        }
+        let narrower = [
+            self.slack.follow(safe_us, self.window_us, elapsed_us, patience_us),
+            self.thin_slack.follow(
+                affordable(least_us, safe_us),
+                self.window_us,
+                elapsed_us,
+                THIN_PATIENCE_US,
+            ),
+        ];
+        self.window_us = narrower.into_iter().flatten().min().unwrap_or(self.window_us);
     }
 
     fn choose(&self, gaps: &GapHistogram) -> Option<Choice> {

@@ -289,12 +289,18 @@ impl Poller {
     }
 
     fn add(&mut self, feed: Feed) {
+        let (topic, is_known) =
+            (feed.place.topic.clone(), self.feeds.iter().any(|other| other.place.topic == feed.place.topic));
         self.drop_feeds(|other| other.place == feed.place);
         match list(&feed.place, Offset::Offset(feed.sent_offset))
             .and_then(|list| self.consumer.incremental_assign(&list))
         {
             Ok(()) => self.feeds.push(Feed { since: Instant::now(), ..feed }),
             Err(error) => tracing::warn!("cannot read {}: {error}", feed.place),
+        }
+        // By itself the client looks for the leaders of a new topic only once a second.
+        if !is_known {
+            _ = self.consumer.fetch_metadata(Some(&topic), PATIENCE);
         }
     }
 

@@ -25,6 +25,8 @@ use crate::{
     },
 };
 
+const SKIP_EXPIRED: &str = "`--skip-expired` goes on without them";
+
 pub struct Taken {
     partition: Partition,
     position: Position,
@@ -58,6 +60,13 @@ fn require_topic(position: &Position, place: &Place) -> Result<()> {
     Ok(())
 }
 
+async fn examine_position(worker: &Worker, position: &Position, place: &Place) -> Result<()> {
+    require_topic(position, place)?;
+    let held = worker.deployment.cluster.offsets(place).await?;
+    let offset = if worker.skips_expired { position.offset.max(held.start) } else { position.offset };
+    Ok(require_held(offset, &held, place, SKIP_EXPIRED)?)
+}
+
 /// Fails where a takeover would refuse the stored state, and disturbs no owner.
 pub async fn examine_state(worker: &Worker) -> Result<()> {
     for source in &worker.sources {
@@ -65,7 +74,10 @@ pub async fn examine_state(worker: &Worker) -> Result<()> {
             let place = Place { topic: source.topic.clone(), partition };
             let examined = match worker.redis.header(&stint::shard(worker, source.segment, partition)).await?
             {
-                Some(header) => require_topic(&Position::decode(Partition::position_in(&header)?)?, &place),
+                Some(header) => {
+                    examine_position(worker, &Position::decode(Partition::position_in(&header)?)?, &place)
+                        .await
+                }
                 None => stint::require_new(&worker.fetcher, &place).await,
             };
             examined.context(place)?;
@@ -108,12 +120,7 @@ pub async fn claim(worker: &Worker, shift: &Shift) -> Result<Taken> {
         warn!("skipping the expired offsets {} to {}", position.offset, held.start - 1);
         position.offset = held.start;
     }
-    require_held(
-        position.offset,
-        &held,
-        place,
-        if can_skip { "`--skip-expired` goes on without them" } else { START_AFRESH },
-    )?;
+    require_held(position.offset, &held, place, if can_skip { SKIP_EXPIRED } else { START_AFRESH })?;
     let mut horizon = Cursor::Source(held.end);
     if is_rekeyed {
         let exchange = sibling(&source.exchange_topic);
