@@ -1,14 +1,14 @@
 # Each target installs what it needs. Tools and benchmark data are kept outside the clone.
 CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/ebbway
 export TOOLS := $(CACHE)/tools
-export PATH := $(PATH):$(HOME)/.cargo/bin:$(TOOLS)/rust/bin:$(TOOLS)/kubernetes/bin:$(TOOLS)/helm/bin:$(TOOLS)/kind/bin
+export PATH := $(PATH):$(HOME)/.cargo/bin:$(TOOLS)/rust/bin:$(TOOLS)/kubernetes/bin:$(TOOLS)/helm/bin:$(TOOLS)/kind/bin:/usr/sbin
 SHELL := bash
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 EBBWAY := $(TARGET)/release/ebbway
 MAVEN := mvn --batch-mode --quiet --file e2e/peers/pom.xml
 CRDGEN := cargo run --locked --quiet --package ebbway-crds --features crdgen --
 
-.PHONY: build demo test lint e2e crds bench
+.PHONY: build demo test lint e2e edge test-arm crds bench
 .NOTPARALLEL:
 
 build:
@@ -22,8 +22,9 @@ demo: build
 	tail -n 3 $(TARGET)/demo/events.jsonl
 
 test: lint
-	@scripts/provide redis kafka
+	@scripts/provide redis kafka devices
 	cargo test --locked --workspace
+	@$(MAKE) --no-print-directory test-arm ARCHITECTURES=aarch64
 	@if [[ $$CI ]] || { type micromamba && { [[ $$EUID == 0 ]] || docker info; }; } &>/dev/null; \
 	then $(MAKE) --no-print-directory e2e PROFILE=dev; \
 	else echo "skipped: make e2e, which needs micromamba, and either Docker or root"; fi
@@ -38,10 +39,19 @@ e2e:
 	e2e/clusters/run $(TARGET)/$(PROFILE:dev=debug) \
 		cargo test --frozen --workspace --test cluster -- --ignored --nocapture --test-threads 1 $(E2E)
 
+ARCHITECTURES ?= aarch64 armv7
+edge:
+	@scripts/provide rust
+	scripts/build-edge $(ARCHITECTURES)
+
+test-arm: edge
+	@scripts/provide java kafka devices qemu
+	cargo test --locked --workspace --test agent -- --ignored $(ARCHITECTURES)
+
 lint:
 	@scripts/provide rust java shellcheck helm
 	cargo fmt --all --check
-	cargo clippy --locked --workspace --all-targets --all-features -- --deny warnings
+	cargo clippy --locked --workspace --all-targets --features ebbway-crds/crdgen -- --deny warnings
 	shellcheck .ci/run scripts/* e2e/clusters/*
 	helm lint --strict --quiet helm --set tryout.enabled=true
 	$(MAVEN) compile checkstyle:check
@@ -54,6 +64,7 @@ crds:
 	$(CRDGEN) crds/generated
 
 bench: build
-	@scripts/provide java redis kafka
+	@scripts/provide java redis kafka devices
+	scripts/build-edge $$(uname -m)
 	$(MAVEN) compile dependency:copy-dependencies
 	$(TARGET)/release/ebbway-bench --data $(CACHE)/bench $(BENCH)

@@ -398,10 +398,12 @@ spec:
                       nullable: true
                       type: string
                     format:
-                      description: How records are written. A CSV's separator is found from the file.
+                      default: jsonl
+                      description: How records are written. A CSV's separator is found from the file. `edge` is what `ebbway-edge` sends.
                       enum:
                       - csv
                       - jsonl
+                      - edge
                       - jt808
                       - nmea
                       type: string
@@ -419,6 +421,173 @@ spec:
                       description: The field that names the vehicle or sensor. It is always read as text.
                       nullable: true
                       type: string
+                    modbus:
+                      description: 'On a gateway: the registers of a Modbus TCP server.'
+                      nullable: true
+                      properties:
+                        address:
+                          description: The server, as `host:port`.
+                          type: string
+                        period:
+                          default: 1s
+                          description: How often each unit is read.
+                          maxLength: 32
+                          pattern: ^([0-9]+(\.[0-9]+)?(us|ms|s|m|h|d))+$
+                          type: string
+                        registers:
+                          description: The fields of each record.
+                          items:
+                            properties:
+                              address:
+                                description: 'As on the wire, from 0: what a manual calls holding register 40001 is 0.'
+                                format: uint16
+                                maximum: 65535.0
+                                minimum: 0.0
+                                type: integer
+                              lowWordFirst:
+                                default: false
+                                description: The register with the lower address holds the less significant part.
+                                type: boolean
+                              name:
+                                description: The field.
+                                type: string
+                              offset:
+                                description: Added after scaling.
+                                format: double
+                                nullable: true
+                                type: number
+                              scale:
+                                description: The field is the number times this, plus `offset`.
+                                format: double
+                                nullable: true
+                                type: number
+                              table:
+                                default: holding
+                                description: The table that it is in.
+                                enum:
+                                - holding
+                                - input
+                                - coil
+                                - discrete
+                                type: string
+                              type:
+                                default: u16
+                                description: How one, two or four registers make a number. Coils and discrete inputs are 0 or 1.
+                                enum:
+                                - u16
+                                - i16
+                                - u32
+                                - i32
+                                - f32
+                                - u64
+                                - i64
+                                - f64
+                                type: string
+                            required:
+                            - address
+                            - name
+                            type: object
+                          maxItems: 1024
+                          minItems: 1
+                          type: array
+                        units:
+                          additionalProperties:
+                            format: uint8
+                            maximum: 255.0
+                            minimum: 0.0
+                            type: integer
+                          description: The unit number of each device, by the name that its records have in `id`. By default unit 1, under the source's name.
+                          type: object
+                      required:
+                      - address
+                      - registers
+                      type: object
+                    mqtt:
+                      description: 'On a gateway: the messages of an MQTT broker.'
+                      nullable: true
+                      properties:
+                        broker:
+                          description: The broker, as `host:port`.
+                          type: string
+                        password:
+                          description: The user's password.
+                          nullable: true
+                          properties:
+                            key:
+                              description: The entry's key.
+                              type: string
+                            name:
+                              description: The Secret's name.
+                              type: string
+                          required:
+                          - key
+                          - name
+                          type: object
+                        tls:
+                          description: Connects with TLS. `{}` trusts the system's authorities.
+                          nullable: true
+                          properties:
+                            ca:
+                              description: The authorities to trust, in PEM.
+                              nullable: true
+                              properties:
+                                key:
+                                  description: The entry's key.
+                                  type: string
+                                name:
+                                  description: The Secret's name.
+                                  type: string
+                              required:
+                              - key
+                              - name
+                              type: object
+                            certificate:
+                              description: The client's certificate, in PEM.
+                              nullable: true
+                              properties:
+                                key:
+                                  description: The entry's key.
+                                  type: string
+                                name:
+                                  description: The Secret's name.
+                                  type: string
+                              required:
+                              - key
+                              - name
+                              type: object
+                            key:
+                              description: 'The client''s private key, as PKCS #8 in PEM.'
+                              nullable: true
+                              properties:
+                                key:
+                                  description: The entry's key.
+                                  type: string
+                                name:
+                                  description: The Secret's name.
+                                  type: string
+                              required:
+                              - key
+                              - name
+                              type: object
+                          type: object
+                          x-kubernetes-validations:
+                          - message: set both certificate and key, or neither
+                            rule: has(self.certificate) == has(self.key)
+                        topics:
+                          description: What to subscribe to. A level may be `+`, `#` at the end, or `{NAME}`, which is a `+` whose text becomes that field.
+                          items:
+                            type: string
+                          maxItems: 64
+                          minItems: 1
+                          type: array
+                        username:
+                          description: The user.
+                          nullable: true
+                          type: string
+                      required:
+                      - broker
+                      - topics
+                      type: object
                     name:
                       description: The name by which stages and `--input` refer to it.
                       maxLength: 63
@@ -473,13 +642,45 @@ spec:
                       - lat
                       - lon
                       type: object
+                    serial:
+                      description: 'On a gateway: lines from a serial port.'
+                      nullable: true
+                      properties:
+                        baud:
+                          description: Bits a second.
+                          format: uint32
+                          minimum: 50.0
+                          type: integer
+                        device:
+                          description: The port, as `/dev/ttyUSB0`. It is read with 8 bits, no parity and one stop bit.
+                          type: string
+                      required:
+                      - baud
+                      - device
+                      type: object
+                    tcp:
+                      description: 'On a gateway: lines over TCP.'
+                      nullable: true
+                      properties:
+                        connect:
+                          description: The device to connect to, as `host:port`.
+                          nullable: true
+                          type: string
+                        listen:
+                          description: Where devices connect to, as `address:port`.
+                          nullable: true
+                          type: string
+                      type: object
+                      x-kubernetes-validations:
+                      - message: set either connect or listen
+                        rule: has(self.connect) != has(self.listen)
                     textColumns:
                       description: Columns that queries read as text though they look like numbers, such as codes with leading zeros.
                       items:
                         type: string
                       type: array
                     time:
-                      description: When each record was taken.
+                      description: When each record was taken. On a gateway, without it, when the record came.
                       nullable: true
                       properties:
                         dateOrder:
@@ -512,17 +713,26 @@ spec:
                       required:
                       - field
                       type: object
+                    udp:
+                      description: 'On a gateway: lines in datagrams.'
+                      nullable: true
+                      properties:
+                        listen:
+                          description: Where devices send to, as `address:port`.
+                          type: string
+                      required:
+                      - listen
+                      type: object
                   required:
-                  - format
                   - name
                   type: object
                   x-kubernetes-validations:
                   - message: a source with a position needs a key
-                    rule: '!has(self.position) || has(self.key)'
+                    rule: '!has(self.position) || has(self.key) || has(self.modbus) || self.format in [''edge'', ''nmea'']'
                   - message: csv and jsonl need a time
-                    rule: has(self.time) || !(self.format in ['csv', 'jsonl'])
-                  - message: only csv and jsonl have columns
-                    rule: '!has(self.columns) || self.format in [''csv'', ''jsonl'']'
+                    rule: has(self.time) || !(self.format in ['csv', 'jsonl']) || has(self.mqtt) || has(self.modbus) || has(self.tcp) || has(self.udp) || has(self.serial)
+                  - message: jt808 has no columns
+                    rule: '!has(self.columns) || self.format != ''jt808'''
                 maxItems: 64
                 minItems: 1
                 type: array

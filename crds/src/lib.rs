@@ -4,6 +4,7 @@
 //! between kinds is a set of optional fields, because Kubernetes schemas cannot express tagged enums.
 
 mod connections;
+mod gateway;
 mod manifest;
 mod policy;
 mod problem;
@@ -19,6 +20,7 @@ mod workers;
 mod yaml;
 
 pub use connections::*;
+pub use gateway::*;
 pub use manifest::{MAX_MANIFEST_BYTES, Manifest};
 pub use policy::*;
 pub use problem::{Mistake, Problem, nearest};

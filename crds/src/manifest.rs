@@ -6,10 +6,10 @@ use serde::{
     Deserialize,
     de::{DeserializeOwned, IgnoredAny},
 };
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::{
-    API_VERSION, MAX_TOPOLOGY_NAME, Mistake, Problem, SdoPolicySpec, StreamTopologySpec,
+    API_VERSION, MAX_TOPOLOGY_NAME, Mistake, Problem, SdoPolicySpec, Source, StreamTopologySpec,
     yaml::{self, Places},
 };
 
@@ -86,6 +86,17 @@ impl Manifest {
         Ok(Self { name, ignores_a_policy, topology, policy, config_maps, places })
     }
 
+    /// A file that gives this topology and this policy.
+    pub fn write(name: &str, topology: &StreamTopologySpec, policy: &SdoPolicySpec) -> String {
+        let resource = |kind, spec| json!({"apiVersion": API_VERSION, "kind": kind, "metadata": {"name": name}, "spec": spec});
+        let topology = StreamTopologySpec { sdo_policy: Some(name.into()), ..topology.clone() };
+        format!(
+            "{}\n---\n{}\n",
+            resource("StreamTopology", json!(topology)),
+            resource("SdoPolicy", json!(policy))
+        )
+    }
+
     /// Places a problem of the topology in the file.
     pub fn locate(&self, problem: Problem) -> Mistake {
         self.places.locate(problem)
@@ -112,7 +123,8 @@ impl Contents {
                     .help("keep each topology in a file of its own"))
             }
             Some("StreamTopology") => {
-                let (name, spec) = resource::<StreamTopologySpec>(document)?;
+                let (name, mut spec) = resource::<StreamTopologySpec>(document)?;
+                spec.sources.iter_mut().for_each(Source::complete);
                 let mut problems = spec.problems();
                 if name.len() > MAX_TOPOLOGY_NAME
                     || name.contains('.')
@@ -186,6 +198,8 @@ fn explain(path: &str, message: &str) -> Problem {
     }
     let wanted = match expected {
         "f64" => "a number",
+        "u8" => "a whole number from 0 to 255",
+        "u16" if path.ends_with("address") => "a whole number from 0 to 65535",
         "u16" => "a whole number from 0 to 1024",
         "u32" => "a whole number from 1 to 4294967295",
         "a string" => "text (put it in quotes)",

@@ -1,21 +1,22 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Datum, KafkaTopic, NAME_PATTERN};
+use crate::{Datum, KafkaTopic, Modbus, Mqtt, NAME_PATTERN, Serial, Tcp, Udp};
 
 /// A stream of records, and how to read them.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[schemars(extend("x-kubernetes-validations" = [
-    {"rule": "!has(self.position) || has(self.key)", "message": "a source with a position needs a key"},
-    {"rule": "has(self.time) || !(self.format in ['csv', 'jsonl'])", "message": "csv and jsonl need a time"},
-    {"rule": "!has(self.columns) || self.format in ['csv', 'jsonl']", "message": "only csv and jsonl have columns"}
+    {"rule": "!has(self.position) || has(self.key) || has(self.modbus) || self.format in ['edge', 'nmea']", "message": "a source with a position needs a key"},
+    {"rule": "has(self.time) || !(self.format in ['csv', 'jsonl']) || has(self.mqtt) || has(self.modbus) || has(self.tcp) || has(self.udp) || has(self.serial)", "message": "csv and jsonl need a time"},
+    {"rule": "!has(self.columns) || self.format != 'jt808'", "message": "jt808 has no columns"}
 ]))]
 pub struct Source {
     /// The name by which stages and `--input` refer to it.
     #[schemars(length(max = 63), pattern(NAME_PATTERN))]
     pub name: String,
-    /// How records are written. A CSV's separator is found from the file.
+    /// How records are written. A CSV's separator is found from the file. `edge` is what `ebbway-edge` sends.
+    #[serde(default)]
     pub format: Format,
     /// The names of all columns, for a CSV with no header. For JSON, the fields that queries may name.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -29,7 +30,7 @@ pub struct Source {
     /// The field that names the vehicle or sensor. It is always read as text.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub key: Option<String>,
-    /// When each record was taken.
+    /// When each record was taken. On a gateway, without it, when the record came.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub time: Option<TimeField>,
     /// Where the vehicle was.
@@ -38,21 +39,71 @@ pub struct Source {
     /// The topic that a cluster reads. `--input` takes its place.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub kafka: Option<KafkaTopic>,
+    /// On a gateway: the messages of an MQTT broker.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mqtt: Option<Mqtt>,
+    /// On a gateway: the registers of a Modbus TCP server.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub modbus: Option<Modbus>,
+    /// On a gateway: lines over TCP.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tcp: Option<Tcp>,
+    /// On a gateway: lines in datagrams.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub udp: Option<Udp>,
+    /// On a gateway: lines from a serial port.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub serial: Option<Serial>,
 }
 
+const NMEA_FIELDS: [&str; 9] =
+    ["id", "time", "lat", "lon", "speed", "heading", "altitude", "satellites", "hdop"];
+
 impl Source {
+    /// Fills in the fields of those records whose form is Ebbway's own.
+    pub(crate) fn complete(&mut self) {
+        if let Format::Edge | Format::Nmea = self.format {
+            self.time.get_or_insert_with(|| TimeField { field: "time".into(), ..TimeField::default() });
+        }
+        if self.format == Format::Edge {
+            self.key.get_or_insert_with(|| "key".into());
+        } else if self.format == Format::Nmea {
+            let position = serde_json::json!({"lat": "lat", "lon": "lon", "speed": "speed"});
+            self.position = self.position.take().or_else(|| serde_json::from_value(position).ok());
+            self.columns = Some(NMEA_FIELDS.map(String::from).into());
+            self.key.get_or_insert_with(|| "id".into());
+        } else if let Some(modbus) = &self.modbus {
+            self.columns = Some(
+                ["id".into()]
+                    .into_iter()
+                    .chain(modbus.registers.iter().map(|register| register.name.clone()))
+                    .collect(),
+            );
+            self.key.get_or_insert_with(|| "id".into());
+        }
+    }
+
     pub fn has_position(&self) -> bool {
         self.position.is_some() || matches!(self.format, Format::Jt808 | Format::Nmea)
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Format {
     Csv,
+    #[default]
     Jsonl,
+    Edge,
     Jt808,
     Nmea,
+}
+
+impl Format {
+    /// NMEA sentences become JSON as they are read.
+    pub fn is_json(self) -> bool {
+        matches!(self, Self::Jsonl | Self::Edge | Self::Nmea)
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

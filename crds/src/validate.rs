@@ -42,9 +42,14 @@ impl Report {
     }
 
     fn source(&mut self, path: &str, source: &Source) {
-        let tabular = matches!(source.format, Format::Csv | Format::Jsonl);
+        let tabular = source.format != Format::Jt808;
+        self.0.extend(source.gateway_problems(path));
+        if let Some(mqtt) = &source.mqtt {
+            self.tls(&format!("{path}.mqtt.tls"), mqtt.tls.as_ref());
+            self.secret(&format!("{path}.mqtt.password"), mqtt.password.as_ref());
+        }
         self.require(
-            !tabular || source.time.is_some(),
+            !tabular || source.time.is_some() || source.gateway_connectors() > 0,
             path,
             "needs a time, as in `time: {field: timestamp}`",
         );
@@ -82,7 +87,7 @@ impl Report {
             );
         }
         if let Some(columns) = &source.columns {
-            self.require(tabular, format!("{path}.columns"), "only csv and jsonl have columns");
+            self.require(tabular, format!("{path}.columns"), "jt808 has no columns");
             for (setting, field) in source.fields() {
                 if !columns.iter().any(|column| column.eq_ignore_ascii_case(field)) {
                     let problem =

@@ -1,6 +1,6 @@
 //! A real broker, and a client for it that shares no code with the product.
 
-use std::{env, fs, path::PathBuf, process::Command, time::Duration};
+use std::{fs, path::PathBuf, process::Command, sync::Mutex, time::Duration};
 
 use anyhow::{Result, anyhow, ensure};
 use futures::executor::block_on;
@@ -13,9 +13,13 @@ use rdkafka::{
     producer::{BaseProducer, BaseRecord, Producer},
 };
 
-use crate::server::{Server, eventually, free_port, make_certificate, output};
+use crate::{
+    link::Link,
+    server::{Server, eventually, free_port, make_certificate, output},
+};
 
 pub const TIMEOUT: Duration = Duration::from_secs(30);
+const LINKS: usize = 8;
 pub const USER: &str = "fleet";
 pub const PASSWORD: &str = "kafka-password-7Qx";
 
@@ -25,14 +29,9 @@ pub struct Kafka {
     pub secure_address: String,
     /// Has the broker's `cert.pem`.
     pub folder: PathBuf,
+    links: Mutex<Vec<Link>>,
     admin: AdminClient<DefaultClientContext>,
     _server: Server,
-}
-
-fn jars() -> PathBuf {
-    let cache = env::var_os("XDG_CACHE_HOME")
-        .map_or_else(|| env::home_dir().unwrap_or_default().join(".cache"), PathBuf::from);
-    env::var_os("TOOLS").map_or_else(|| cache.join("ebbway/tools"), PathBuf::from).join("kafka/*")
 }
 
 impl Kafka {
@@ -47,6 +46,15 @@ impl Kafka {
         let address = format!("{host}:{}", free_port()?);
         let [secure_address, controller] =
             [free_port()?, free_port()?].map(|port| format!("127.0.0.1:{port}"));
+        let (mut links, mut listeners, mut advertised, mut protocols) =
+            (Vec::new(), String::new(), String::new(), String::new());
+        for number in 0..LINKS {
+            let listener = format!("127.0.0.1:{}", free_port()?);
+            links.push(Link::to(&listener)?);
+            listeners += &format!(",LINK{number}://{listener}");
+            advertised += &format!(",LINK{number}://{}", links[number].address);
+            protocols += &format!(",LINK{number}:PLAINTEXT");
+        }
         make_certificate(&folder)?;
         fs::write(
             folder.join("store.pem"),
@@ -57,8 +65,9 @@ impl Kafka {
             node.id=1
             controller.quorum.voters=1@{controller}
             controller.listener.names=CONTROLLER
-            listeners=PLAINTEXT://{address},SASL_SSL://{secure_address},CONTROLLER://{controller}
-            listener.security.protocol.map=PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL,CONTROLLER:PLAINTEXT
+            listeners=PLAINTEXT://{address},SASL_SSL://{secure_address},CONTROLLER://{controller}{listeners}
+            advertised.listeners=PLAINTEXT://{address},SASL_SSL://{secure_address}{advertised}
+            listener.security.protocol.map=PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL,CONTROLLER:PLAINTEXT{protocols}
             sasl.enabled.mechanisms=SCRAM-SHA-256
             listener.name.sasl_ssl.scram-sha-256.sasl.jaas.config=org.apache.kafka.common.security.scram.ScramLoginModule required;
             ssl.keystore.type=PEM
@@ -78,7 +87,7 @@ impl Kafka {
         let java = "java -Xmx768m -XX:+UseSerialGC -Dorg.slf4j.simpleLogger.defaultLogLevel=warn";
         let shell = |script: String| {
             let mut command = Command::new("sh");
-            command.args(["-c", &script]).env("CLASSPATH", jars()).current_dir(&folder);
+            command.args(["-c", &script]).env("CLASSPATH", crate::tool("kafka/*")).current_dir(&folder);
             command
         };
         let login = format!("SCRAM-SHA-256=[name={USER},password={PASSWORD}]");
@@ -97,7 +106,16 @@ impl Kafka {
                 .fetch_metadata(None, Duration::from_secs(1))
                 .is_ok_and(|found| !found.brokers().is_empty())
         })?;
-        Ok(Self { address, secure_address, folder, admin, _server: server })
+        Ok(Self { address, secure_address, folder, links: links.into(), admin, _server: server })
+    }
+
+    /// A way to the broker that nobody else has.
+    pub fn link(&self) -> Result<Link> {
+        self.links
+            .lock()
+            .ok()
+            .and_then(|mut links| links.pop())
+            .ok_or_else(|| anyhow!("all {LINKS} links are taken"))
     }
 
     pub fn client(&self) -> ClientConfig {

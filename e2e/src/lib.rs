@@ -1,13 +1,16 @@
 //! What the end-to-end tests and the benchmarks share.
 
 pub mod kafka;
+pub mod link;
 pub mod measure;
+pub mod mosquitto;
 pub mod redis;
 pub mod server;
 pub mod week;
 
 use std::{
     collections::BTreeMap,
+    env,
     path::{Path, PathBuf},
 };
 
@@ -17,6 +20,23 @@ use serde_json::Value;
 /// A path in the repository.
 pub fn repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
+}
+
+/// A path among the tools that `scripts/provide` installs.
+pub fn tool(path: &str) -> PathBuf {
+    let cache = env::var_os("XDG_CACHE_HOME")
+        .map_or_else(|| env::home_dir().unwrap_or_default().join(".cache"), PathBuf::from);
+    env::var_os("TOOLS").map_or_else(|| cache.join("ebbway/tools"), PathBuf::from).join(path)
+}
+
+/// What `scripts/build-edge` has built for a Rust target.
+pub fn static_agent(target: &str) -> Result<PathBuf> {
+    let folder = repository("").join(env::var_os("CARGO_TARGET_DIR").unwrap_or("target".into()));
+    folder
+        .join(target)
+        .join("edge/ebbway-edge")
+        .canonicalize()
+        .with_context(|| format!("`make edge` has not built {target}"))
 }
 
 /// An event may be repeated, but no id may have two contents.

@@ -2,9 +2,10 @@
 
 use std::{
     fs::{self, File},
-    net::TcpListener,
+    io::{Read, Write},
+    net::{TcpListener, TcpStream},
     path::{Path, PathBuf},
-    process::{Child, Command, ExitStatus, Stdio},
+    process::{Child, ChildStdin, Command, ExitStatus, Stdio},
     thread,
     time::{Duration, Instant},
 };
@@ -82,6 +83,35 @@ impl Server {
             Ok(is_ready().then_some(()))
         });
         waited.with_context(|| self.log())
+    }
+
+    pub fn await_log(&self, text: &str) -> Result<()> {
+        eventually(text, || Ok(self.log().contains(text).then_some(())))
+    }
+
+    /// Asks a process of Ebbway's, at the address that it has logged.
+    pub fn get(&self, path: &str) -> Result<String> {
+        self.await_log("metrics on ")?;
+        let log = self.log();
+        let address =
+            log.rsplit("metrics on ").next().and_then(|rest| rest.lines().next()).unwrap_or_default();
+        let (mut stream, mut answer) = (TcpStream::connect(address)?, String::new());
+        stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes())?;
+        stream.read_to_string(&mut answer)?;
+        Ok(answer)
+    }
+
+    /// The sum over the series of a metric that have `label`.
+    pub fn metric(&self, name: &str, label: &str) -> Result<f64> {
+        let text = self.get("/metrics")?;
+        let series =
+            text.lines().filter(|line| line.split(['{', ' ']).next() == Some(name) && line.contains(label));
+        series.map(|line| Ok(line.rsplit(' ').next().unwrap_or_default().parse::<f64>()?)).sum()
+    }
+
+    /// Its standard input.
+    pub fn input(&mut self) -> Option<ChildStdin> {
+        self.child.stdin.take()
     }
 
     pub fn signal(&self, name: &str) -> Result<()> {

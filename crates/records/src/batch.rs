@@ -25,6 +25,8 @@ pub struct Row {
     /// The number of the input that it came from.
     pub input: u16,
     pub time_corrected: bool,
+    /// It is a gateway's result for a window, and its time is just past that window.
+    pub ends_window: bool,
     /// It stands for a record that could not be decoded, and its one value is the reason.
     pub fault: Option<Fault>,
     pub line: u64,
@@ -157,6 +159,7 @@ impl Batch {
             hash: KeyHash::of(b""),
             input,
             time_corrected: false,
+            ends_window: false,
             fault: Some(rejection.fault),
             line: rejection.line,
             point: Point::new(0.0, 0.0),

@@ -25,9 +25,12 @@ enum Field {
     Lon,
     Speed,
     Received,
+    /// For what a gateway sends, [`ENDS_WINDOW`] takes its place.
     Valid,
 }
 
+/// A gateway sets this field on the result of a time window.
+pub const ENDS_WINDOW: &str = "endsWindow";
 pub(crate) const FIELDS: usize = 7;
 /// The text of each field; empty where the record or the source has none.
 type Cells<'a> = [&'a [u8]; FIELDS];
@@ -50,7 +53,7 @@ const MAX_REPORTED_SPEED_KMH: f64 = 1200.0;
 
 #[derive(Debug, thiserror::Error)]
 pub enum SchemaError {
-    #[error("this version reads only csv and jsonl")]
+    #[error("this version does not read jt808")]
     Format,
 
     #[error(transparent)]
@@ -70,6 +73,9 @@ pub struct Schema {
     /// Rejected records become rows, as a query reads them.
     pub inlines_rejected: bool,
     pub(crate) separator: u8,
+    is_of_a_gateway: bool,
+    /// For a source with no time of its own: when the record at hand came.
+    pub(crate) arrival: Option<Timestamp>,
     has_key: bool,
     has_position: bool,
     time: TimeParser,
@@ -81,23 +87,30 @@ pub struct Schema {
 
 impl Schema {
     pub fn new(source: &Source, unshifted: &[Region]) -> Result<Self, SchemaError> {
-        let (Format::Csv | Format::Jsonl, Some(time)) = (source.format, &source.time) else {
+        if source.format == Format::Jt808 {
             return Err(SchemaError::Format);
-        };
-        let position = source.position.as_ref();
+        }
+        let (position, time) = (source.position.as_ref(), &source.time.clone().unwrap_or_default());
+        let is_of_a_gateway = source.format == Format::Edge;
         let names = [
             source.key.as_ref(),
-            Some(&time.field),
+            source.time.as_ref().map(|time| &time.field),
             position.map(|position| &position.lat),
             position.map(|position| &position.lon),
             position.and_then(|position| position.speed.as_ref()),
             time.received.as_ref(),
             position.and_then(|position| position.valid.as_ref()),
         ];
+        let mut names = Vec::from(names.map(|name| name.cloned()));
+        if is_of_a_gateway {
+            names[Field::Valid as usize] = Some(ENDS_WINDOW.into());
+        }
         Ok(Self {
-            format: source.format,
+            format: if source.format.is_json() { Format::Jsonl } else { Format::Csv },
+            is_of_a_gateway,
+            arrival: source.time.is_none().then_some(Timestamp::MIN),
             columns: source.columns.clone(),
-            names: names.map(|name| name.cloned()).into(),
+            names,
             text_columns: source.text_columns.clone(),
             is_text: Vec::new(),
             inlines_rejected: false,
@@ -120,7 +133,7 @@ impl Schema {
     }
 
     pub(crate) fn time_column(columns: &[Option<usize>]) -> usize {
-        columns[Field::Time as usize].expect("every source has a time")
+        columns[Field::Time as usize].expect("a source that is read from a file has a time")
     }
 
     pub(crate) fn is_time(&self, text: &[u8]) -> bool {
@@ -160,6 +173,7 @@ impl Schema {
             clock_claim,
             hash,
             time_corrected,
+            ends_window: self.is_of_a_gateway && !cells[Field::Valid as usize].is_empty(),
             point,
             speed_kmh,
             key: first_byte as u32..keys.len() as u32,
@@ -206,6 +220,9 @@ impl Schema {
     /// A record's time, the same capped by its receive time, and whether it was corrected.
     #[inline(always)]
     pub(crate) fn times(&mut self, cells: &AllCells) -> Result<(Timestamp, Timestamp, bool), Refusal> {
+        if let Some(arrival) = self.arrival {
+            return Ok((arrival, arrival, false));
+        }
         let (cells, _) = split(cells);
         let stated = self
             .time

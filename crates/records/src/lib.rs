@@ -20,7 +20,7 @@ mod value;
 
 pub use batch::{Batch, Fix, Row};
 pub use decoder::{Decoder, Layout, MAX_LINE_BYTES};
-pub use fields::{Schema, SchemaError};
+pub use fields::{ENDS_WINDOW, Schema, SchemaError};
 pub use header::{HeaderError, find_column};
 pub use key::{KeyHash, canonical_key};
 pub use message::{Message, MessageDecoder};

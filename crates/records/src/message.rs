@@ -11,7 +11,7 @@ pub struct Message<'a> {
     pub bytes: &'a [u8],
     /// The input and the offset in it, which stands in for a line.
     pub origin: (u16, u64),
-    /// When it reached the log. It caps the stream's clock.
+    /// When it reached the log. It caps the stream's clock, and dates a record that has no time.
     pub arrived: Timestamp,
 }
 
@@ -46,6 +46,7 @@ impl MessageDecoder {
                 Syntax::Csv(dialects) => dialects.iter().position(|dialect| dialect.fits(bytes)).unwrap_or(0),
                 Syntax::Json(_) => 0,
             };
+            self.schema.arrival = self.schema.arrival.and(Some(arrived));
             self.schema.separator = header::SEPARATORS[dialect];
             let mut add = |cells: Result<&AllCells, Refusal>, text: &[u8]| match cells
                 .and_then(|cells| self.schema.row(cells, &mut keys, &mut batch.values))

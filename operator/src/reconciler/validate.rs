@@ -29,10 +29,6 @@ pub struct Valid {
     pub has_stage_workers: bool,
 }
 
-fn resource(kind: &str, name: &str, spec: impl serde::Serialize) -> Value {
-    json!({"apiVersion": API_VERSION, "kind": kind, "metadata": {"name": name}, "spec": spec})
-}
-
 fn parse(text: &str) -> Result<Manifest, Vec<Problem>> {
     Manifest::parse(text).map_err(|mistakes| mistakes.into_iter().map(|mistake| mistake.problem).collect())
 }
@@ -45,7 +41,7 @@ pub fn validate(
     settings: &Settings,
 ) -> Result<Valid, Vec<Problem>> {
     let (name, policy) = (topology.name_any(), checked_policy(topology, policy)?);
-    let mut written = resource("StreamTopology", &name, &topology.spec);
+    let mut written = json!({"apiVersion": API_VERSION, "kind": "StreamTopology", "metadata": {"name": name}, "spec": topology.spec});
     written["spec"]["sdoPolicy"] = Value::Null;
     let mut spec = parse(&written.to_string())?.topology;
     let prefix =
@@ -127,10 +123,9 @@ fn file(name: &str, spec: &StreamTopologySpec, policy: &SdoPolicySpec) -> String
         stage_parallelism: None,
         workers: None,
         deletion_policy: Default::default(),
-        sdo_policy: Some(name.into()),
         ..spec.clone()
     };
-    format!("{}\n---\n{}\n", resource("StreamTopology", name, spec), resource("SdoPolicy", name, lasting))
+    Manifest::write(name, &spec, &lasting)
 }
 
 /// Returns whether there are stages that need workers of their own.

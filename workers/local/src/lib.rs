@@ -4,6 +4,7 @@ pub mod fences;
 pub mod managed;
 pub mod policy;
 pub mod run;
+mod secrets;
 pub mod support;
 pub mod text;
 mod topology_file;
@@ -15,6 +16,7 @@ use std::{
 };
 
 use ebbway_records::Timestamp;
+pub use secrets::SecretFolder;
 pub use topology_file::TopologyFile;
 
 /// What a shell reports for a process that its reader has left.

@@ -3,15 +3,18 @@
 use ebbway_crds::{Format, Problem, Source, StreamTopologySpec};
 use ebbway_tables::{Customs, Knowledge, Plan, SourceFacts, Surroundings};
 
-/// What the resource's schema allows and this version cannot run.
+/// What the resource's schema allows and `ebbway` cannot run.
 pub fn unsupported(topology: &StreamTopologySpec) -> Vec<Problem> {
-    let formats = topology
-        .sources
-        .iter()
-        .enumerate()
-        .filter(|(_, source)| !matches!(source.format, Format::Csv | Format::Jsonl));
-    let formats = formats.map(|(index, _)| {
-        Problem::new(format!("spec.sources[{index}].format"), "this version reads only csv and jsonl")
+    let formats = topology.sources.iter().enumerate().filter_map(|(index, source)| {
+        let (field, message) = match source.format {
+            Format::Jt808 => (".format", "this version does not read jt808"),
+            Format::Nmea => (".format", "only `ebbway-edge` reads nmea"),
+            _ if source.time.is_none() => {
+                ("", "has no `time`, so only `ebbway-edge` can read it, from its connector")
+            }
+            _ => return None,
+        };
+        Some(Problem::new(format!("spec.sources[{index}]{field}"), message))
     });
     let stages = topology
         .stages

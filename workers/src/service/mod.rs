@@ -3,33 +3,14 @@
 pub mod command;
 pub mod failure;
 
-use std::{
-    fs, io,
-    path::{Path, PathBuf},
-};
+use std::{io, path::Path};
 
 use anyhow::Result;
-use ebbway_crds::{RedisConnection, SecretRef, Secrets};
+use ebbway_crds::RedisConnection;
 use ebbway_kafka::{Cluster, Place, Settings, TopicSettings};
+pub use ebbway_local::SecretFolder;
 use ebbway_local::{TopologyFile, support::missing_connections};
 use ebbway_tables::Customs;
-
-#[derive(Clone, clap::Args)]
-pub struct SecretFolder {
-    /// The folder of secrets, with each in the file NAME/KEY
-    #[arg(long, value_name = "DIR", default_value = "/var/run/secrets/ebbway")]
-    secrets: PathBuf,
-}
-
-impl Secrets for SecretFolder {
-    fn read(&self, secret: &SecretRef) -> io::Result<String> {
-        let path = self.secrets.join(&secret.name).join(&secret.key);
-        let unreadable = |error: io::Error| {
-            io::Error::new(error.kind(), format!("cannot read the secret {}: {error}", path.display()))
-        };
-        Ok(fs::read_to_string(&path).map_err(unreadable)?.trim_end_matches(['\r', '\n']).into())
-    }
-}
 
 /// A topology, with the way to its Kafka cluster.
 pub struct Deployment {

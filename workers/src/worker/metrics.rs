@@ -138,6 +138,7 @@ impl Metrics {
             label,
             place: (source.into(), partition),
             is_source,
+            repeats: 0,
             faults: BTreeMap::new(),
             events: BTreeMap::new(),
             late: BTreeMap::new(),
@@ -152,6 +153,7 @@ pub struct Recorder {
     label: KeyValue,
     place: (String, u16),
     is_source: bool,
+    repeats: u64,
     faults: BTreeMap<Fault, u64>,
     events: BTreeMap<(Key, &'static str), u64>,
     late: BTreeMap<Key, u64>,
@@ -161,6 +163,10 @@ pub struct Recorder {
 impl Recorder {
     pub fn count_event(&mut self, event: &Event) {
         *self.events.entry((event.stage.clone(), event.kind)).or_default() += 1;
+    }
+
+    pub fn count_repeats(&mut self, count: usize) {
+        self.repeats += count as u64;
     }
 
     pub fn count_late(&mut self, stage: Key) {
@@ -205,7 +211,7 @@ impl Recorder {
         let (usage, mut read) = (usage.since(&earlier_usage), 0);
         for (outcome, count) in [
             ("processed", records.processed - earlier.processed),
-            ("duplicate", records.duplicate - earlier.duplicate),
+            ("duplicate", records.duplicate - earlier.duplicate + std::mem::take(&mut self.repeats)),
             ("late", records.late - earlier.late),
             ("rejected", self.faults.values().sum()),
         ] {

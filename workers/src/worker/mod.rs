@@ -15,6 +15,7 @@ mod stint;
 mod supervisor;
 mod task;
 mod telemetry;
+mod uplinks;
 mod webhook;
 
 use std::{net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};

@@ -1,8 +1,6 @@
 use std::{
     collections::BTreeMap,
     fs,
-    io::{Read, Write},
-    net::TcpStream,
     path::PathBuf,
     process::Command,
     sync::{
@@ -190,28 +188,15 @@ impl Worker {
     }
 
     pub fn await_log(&self, text: &str) -> Result<()> {
-        eventually(text, || Ok(self.server.log().contains(text).then_some(())))
+        self.server.await_log(text)
     }
 
     pub fn get(&self, path: &str) -> Result<String> {
-        let log = self.server.log();
-        let address = log
-            .split("metrics on ")
-            .nth(1)
-            .and_then(|rest| rest.lines().next())
-            .context("no address is logged")?;
-        let (mut stream, mut answer) = (TcpStream::connect(address)?, String::new());
-        write!(stream, "GET {path} HTTP/1.0\r\n\r\n")?;
-        stream.read_to_string(&mut answer)?;
-        Ok(answer)
+        self.server.get(path)
     }
 
-    /// The sum over the series of a metric that have `label`.
     pub fn metric(&self, name: &str, label: &str) -> Result<f64> {
-        let text = self.get("/metrics")?;
-        let series =
-            text.lines().filter(|line| line.starts_with(&format!("{name}{{")) && line.contains(label));
-        series.map(|line| Ok(line.rsplit(' ').next().unwrap().parse::<f64>()?)).sum()
+        self.server.metric(name, label)
     }
 
     pub fn stop(mut self) -> Result<String> {

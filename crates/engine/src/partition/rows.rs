@@ -60,17 +60,9 @@ impl<'a> Origin<'a> {
         values: &'v [Value],
         places: (&'v [usize], &'v Value),
     ) -> Record<'v> {
-        let claim = if let Self::Row(_, row) = self { row.clock_claim } else { time };
-        Record {
-            time,
-            claim,
-            rank,
-            ends_window: false,
-            side: link.side,
-            values,
-            places: Some(places),
-            bytes: &[],
-        }
+        let (claim, ends_window) =
+            if let Self::Row(_, row) = self { (row.clock_claim, row.ends_window) } else { (time, false) };
+        Record { time, claim, rank, ends_window, side: link.side, values, places: Some(places), bytes: &[] }
     }
 
     pub fn rejection(self, fault: Fault, reason: String) -> Rejection {

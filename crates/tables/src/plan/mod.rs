@@ -164,7 +164,7 @@ enum Lookup {
 impl Planner<'_> {
     fn add_source(&mut self, source: &Source, facts: &SourceFacts) {
         let segment = self.add_segment(source.name.clone(), facts.partitions);
-        let affinity = if source.format == Format::Jsonl { Affinity::Quoted } else { Affinity::Untyped };
+        let affinity = if source.format.is_json() { Affinity::Quoted } else { Affinity::Untyped };
         let mut table = Table {
             columns: facts.columns.iter().map(Column::new).collect(),
             knowledge: facts.knowledge,

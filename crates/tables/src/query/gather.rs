@@ -149,7 +149,7 @@ impl RowStage for Gather {
             return;
         }
         if self.follows_key {
-            schedule.follow(query, instant, context.now());
+            schedule.follow(query, record, context.now());
         }
         let horizon = context.now() + FAR_AHEAD;
         let is_crowded = instant > horizon

@@ -96,6 +96,9 @@ fn encode(value: &(impl Serialize + ?Sized)) -> Vec<u8> {
     bytes
 }
 
+/// How long a key's window waits for the rest of a gateway's results.
+const LONGEST_OUTAGE_US: i64 = 7 * 86_400_000_000;
+
 /// How far the windows of one object have come.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Schedule {
@@ -106,20 +109,31 @@ pub(crate) struct Schedule {
     /// The latest time of the key's rows, and how far the stream's clock was past that when it came.
     latest: Timestamp,
     lag_us: i64,
+    /// The key's rows are a gateway's results, which keep coming, and may come days late.
+    is_relayed: bool,
 }
 
 impl Default for Schedule {
     fn default() -> Self {
-        Self { closed: i64::MIN, next: None, evaluations: 0, latest: Timestamp::MIN, lag_us: 0 }
+        Self {
+            closed: i64::MIN,
+            next: None,
+            evaluations: 0,
+            latest: Timestamp::MIN,
+            lag_us: 0,
+            is_relayed: false,
+        }
     }
 }
 
 impl Schedule {
     /// Lets the windows of a key that runs behind, or sends a backlog, close by its own rows.
     #[inline]
-    fn follow(&mut self, query: &Windowed, time: Timestamp, now: Timestamp) {
-        let time = time.min(now);
-        if time > self.latest || self.latest > now {
+    fn follow(&mut self, query: &Windowed, record: &Record, now: Timestamp) {
+        self.is_relayed |= record.ends_window && record.places.is_some();
+        // The clock may not follow a gateway's result at once, and the window is complete all the same.
+        let time = if self.is_relayed { record.time } else { record.instant().min(now) };
+        if time > self.latest || self.latest > if self.is_relayed { now + FAR_AHEAD } else { now } {
             self.latest = time;
             let lag_us = now.0.saturating_sub(time.0);
             self.lag_us = if lag_us > query.wait_us { lag_us } else { 0 };
@@ -133,7 +147,10 @@ impl Schedule {
     #[inline]
     fn deadline(&self, query: &Windowed) -> Option<Timestamp> {
         self.next.map(|next| {
-            Timestamp(query.deadline(query.end(next)).0.saturating_add(self.lag_us).min(i64::MAX - 1))
+            let end = query.end(next);
+            let outage_us = if self.is_relayed && self.latest < end { LONGEST_OUTAGE_US } else { 0 };
+            let lag_us = self.lag_us.saturating_add(outage_us);
+            Timestamp(query.deadline(end).0.saturating_add(lag_us).min(i64::MAX - 1))
         })
     }
 

@@ -120,7 +120,7 @@ impl RowStage for TimeWindow {
             Intake::Partials(grid) => self.add_partial(windows, record, grid.windows(instant.0), context),
             Intake::Rows { follows_key, has_one_group } => {
                 if follows_key {
-                    windows.schedule.follow(query, instant, context.now());
+                    windows.schedule.follow(query, record, context.now());
                 }
                 match windows
                     .panes

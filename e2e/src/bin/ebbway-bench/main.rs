@@ -1,6 +1,7 @@
 //! Ebbway beside its peers. docs/performance.md has the methods.
 
 mod bare;
+mod edge;
 mod files;
 mod latency;
 mod report;
@@ -59,6 +60,8 @@ enum Part {
     WindowsTopic,
     /// The autotuner over a simulated week
     Tuner,
+    /// The memory of the edge agent, and its rate beside a bare MQTT subscriber
+    Edge,
     #[command(hide = true)]
     Bare(bare::Arguments),
 }
@@ -113,6 +116,7 @@ fn main() -> Result<()> {
         Some(Part::Sizes) => windows::compare_sizes(load, folder),
         Some(Part::WindowsTopic) => windows::compare_on_a_topic(load, folder),
         Some(Part::Tuner) => tuner::compare(load, folder),
+        Some(Part::Edge) => edge::compare(load, folder),
         Some(_) => latency::compare(load, folder),
         None => [
             files::compare,
@@ -122,6 +126,7 @@ fn main() -> Result<()> {
             windows::compare_sizes,
             windows::compare_on_a_topic,
             tuner::compare,
+            edge::compare,
         ]
         .into_iter()
         .try_for_each(|compare| compare(load, folder)),

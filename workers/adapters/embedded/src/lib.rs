@@ -51,12 +51,16 @@ pub struct EmbeddedStore {
 impl EmbeddedStore {
     /// Opens the store in `folder`, creating both if need be.
     pub fn open(folder: &Path) -> Result<Self, OpenError> {
+        Self::open_with_cache(folder, CACHE_BYTES)
+    }
+
+    pub fn open_with_cache(folder: &Path, cache_bytes: usize) -> Result<Self, OpenError> {
         let path = folder.join("state.redb");
         let failed = |error: Cause| OpenError::Failed(path.clone(), error);
         if !path.exists() {
             create(folder, &path).map_err(failed)?;
         }
-        let database = match Database::builder().set_cache_size(CACHE_BYTES).open(&path) {
+        let database = match Database::builder().set_cache_size(cache_bytes).open(&path) {
             Err(DatabaseError::DatabaseAlreadyOpen) => return Err(OpenError::InUse(path)),
             opened => opened.map_err(|error| failed(error.into()))?,
         };
@@ -86,6 +90,22 @@ impl EmbeddedStore {
     /// Makes all commits so far durable.
     pub fn sync(&self) -> Result<(), StoreError> {
         attempt(|| Ok(self.database.begin_write()?.commit()?))
+    }
+
+    /// Empties all shards but one. Like a commit, it is durable after the next sync.
+    pub fn clear_all_but(&self, shard: &str) -> Result<(), StoreError> {
+        self.write(shard, |transaction, _| {
+            let mut others = Vec::new();
+            transaction.open_table(SHARDS)?.retain(|name, _| {
+                others.extend((name != shard).then(|| name.to_owned()));
+                name == shard
+            })?;
+            for other in others {
+                transaction.delete_table(Objects::new(&objects_of(&other)))?;
+                transaction.delete_table(Timers::new(&timers_of(&other)))?;
+            }
+            Ok(())
+        })
     }
 
     fn read<T>(
@@ -121,7 +141,7 @@ impl EmbeddedStore {
 fn create(folder: &Path, path: &Path) -> Result<(), Cause> {
     fs::create_dir_all(folder)?;
     let draft = tempfile::NamedTempFile::new_in(folder)?.into_temp_path();
-    let database = Database::create(&draft)?;
+    let database = Database::builder().set_cache_size(0).create(&draft)?;
     let transaction = database.begin_write()?;
     transaction.open_table(FORMAT)?.insert("version", FORMAT_VERSION)?;
     transaction.commit()?;

@@ -11,11 +11,14 @@ use crate::{Error, Logged, Place, Publisher, Settings, TIMEOUT, blocking};
 /// The largest message that Ebbway writes, and that the topics it creates take.
 const MAX_MESSAGE_BYTES: &str = "16777216";
 
+const NO_TIMESTAMP: i64 = -1;
+
 /// One producer for the whole process, which also answers questions about topics.
 #[derive(Clone)]
 pub struct Cluster {
     settings: Settings,
     producer: FutureProducer<Logged>,
+    timestamp_ms: Option<i64>,
 }
 
 #[derive(Clone, Copy)]
@@ -28,20 +31,37 @@ pub struct TopicSettings {
 impl Cluster {
     /// Returns at once, and connects in the background.
     pub fn new(settings: &Settings) -> Result<Self, Error> {
-        let config = settings.with(&[
+        Self::with(settings, &[("linger.ms", "1"), ("message.timeout.ms", "30000")], None)
+    }
+
+    /// For a gateway. It waits out any outage, and fails for good before it would leave a gap. Its messages have no
+    /// timestamp: by one from a wrong clock, a broker would refuse them or delete them at once.
+    pub fn for_uplink(settings: &Settings) -> Result<Self, Error> {
+        let patient = [
+            ("linger.ms", "20"),
+            ("batch.size", "65536"),
+            ("message.timeout.ms", "0"),
+            ("enable.gapless.guarantee", "true"),
+            ("socket.keepalive.enable", "true"),
+            ("reconnect.backoff.max.ms", "10000"),
+        ];
+        Self::with(settings, &patient, Some(NO_TIMESTAMP))
+    }
+
+    fn with(settings: &Settings, own: &[(&str, &str)], timestamp_ms: Option<i64>) -> Result<Self, Error> {
+        let common = [
             ("enable.idempotence", "true"),
             ("partitioner", "murmur2_random"),
             ("compression.type", "lz4"),
-            ("linger.ms", "1"),
-            ("message.timeout.ms", "30000"),
             ("message.max.bytes", MAX_MESSAGE_BYTES),
             ("queue.buffering.max.kbytes", "32768"),
-        ]);
-        Ok(Self { settings: settings.clone(), producer: config.create_with_context(Logged)? })
+        ];
+        let producer = settings.with(&[&common, own].concat()).create_with_context(Logged)?;
+        Ok(Self { settings: settings.clone(), producer, timestamp_ms })
     }
 
     pub fn publisher(&self) -> Publisher {
-        Publisher::new(self.producer.clone())
+        Publisher::new(self.producer.clone(), self.timestamp_ms)
     }
 
     /// `None` if there is no such topic.

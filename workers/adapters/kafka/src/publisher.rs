@@ -27,18 +27,21 @@ impl<'a> Outgoing<'a> {
 /// Writes in order, and checks the fate of every message. After an error, any that were not confirmed may be lost.
 pub struct Publisher {
     producer: FutureProducer<Logged>,
+    /// The time of sending by default.
+    timestamp_ms: Option<i64>,
     unconfirmed: VecDeque<DeliveryFuture>,
 }
 
 impl Publisher {
-    pub(crate) fn new(producer: FutureProducer<Logged>) -> Self {
-        Self { producer, unconfirmed: VecDeque::new() }
+    pub(crate) fn new(producer: FutureProducer<Logged>, timestamp_ms: Option<i64>) -> Self {
+        Self { producer, timestamp_ms, unconfirmed: VecDeque::new() }
     }
 
     /// Waits only while too much is under way.
     pub async fn send(&mut self, message: Outgoing<'_>) -> Result<(), Error> {
         let mut record = FutureRecord::<str, [u8]>::to(message.topic).payload(message.bytes);
         (record.key, record.partition) = (message.key, message.partition.map(Into::into));
+        record.timestamp = self.timestamp_ms;
         loop {
             match self.producer.send_result(record) {
                 Ok(delivery) => break self.unconfirmed.push_back(delivery),

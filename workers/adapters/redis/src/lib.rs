@@ -6,14 +6,13 @@ mod store;
 
 use std::{io, time::Duration};
 
-use ebbway_crds::{RedisConnection, Secrets, Tls};
+use ebbway_crds::{RedisConnection, Secrets};
 use fred::{
     prelude::*,
     types::{InfoKind, config::UnresponsiveConfig, scan::Scanner},
 };
 use futures::{StreamExt, TryStreamExt, future::try_join_all};
 pub use live::LiveEntry;
-use native_tls::{Certificate, Identity, TlsConnector};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 /// Scripts that are refused up front when memory is full came with this version.
@@ -24,7 +23,7 @@ pub enum Error {
     #[error(transparent)]
     Secret(#[from] io::Error),
     #[error("the TLS settings for Redis are wrong")]
-    Tls(#[from] native_tls::Error),
+    Tls(#[from] ebbway_tls::Error),
     #[error("cannot use Redis")]
     Redis(#[from] fred::error::Error),
     #[error("Redis has `maxmemory-policy {0}`, and so may evict state: set it to `noeviction`")]
@@ -52,7 +51,7 @@ impl Redis {
         config.username.clone_from(&spec.username);
         config.password = spec.password.as_ref().map(|secret| secrets.read(secret)).transpose()?;
         if let Some(tls) = &spec.tls {
-            config.tls = Some(connector(tls, secrets)?.into());
+            config.tls = Some(ebbway_tls::connector(tls, secrets)?.into());
         }
         // The client's defaults are to wait for ever, buffer without limit and never reconnect.
         let client = Builder::from_config(config)
@@ -114,21 +113,4 @@ async fn check_node(node: &impl ClientLike) -> Result<(), Error> {
         Some("noeviction") => Ok(()),
         policy => Err(Error::Evicts(policy.unwrap_or("unknown").into())),
     }
-}
-
-fn connector(tls: &Tls, secrets: &dyn Secrets) -> Result<TlsConnector, Error> {
-    let mut builder = TlsConnector::builder();
-    if let Some(ca) = &tls.ca {
-        builder.disable_built_in_roots(true);
-        for authority in Certificate::stack_from_pem(secrets.read(ca)?.as_bytes())? {
-            builder.add_root_certificate(authority);
-        }
-    }
-    if let (Some(certificate), Some(key)) = (&tls.certificate, &tls.key) {
-        builder.identity(Identity::from_pkcs8(
-            secrets.read(certificate)?.as_bytes(),
-            secrets.read(key)?.as_bytes(),
-        )?);
-    }
-    Ok(builder.build()?)
 }

@@ -13,7 +13,20 @@ use crate::{TopologyFile, text};
 #[derive(Clone)]
 pub struct InputArgument {
     source: String,
-    path: PathBuf,
+    pub path: PathBuf,
+}
+
+impl InputArgument {
+    /// The number of its source.
+    pub fn source_in(&self, topology: &StreamTopologySpec) -> Result<usize> {
+        let (name, known) = (&self.source, topology.sources.iter().map(|source| source.name.as_str()));
+        known.clone().position(|known| known == name).with_context(|| {
+            format!(
+                "--input: the topology has no source `{name}`; {}",
+                Problem::new("", "").suggest(name, known).help.unwrap_or_default()
+            )
+        })
+    }
 }
 
 impl FromStr for InputArgument {
@@ -41,14 +54,8 @@ impl Inputs {
         keeps_state: bool,
     ) -> Result<Self> {
         let (topology, mut files, mut sources) = (&file.manifest.topology, Vec::new(), Vec::new());
-        for InputArgument { source: name, path } in arguments {
-            let Some(index) = topology.sources.iter().position(|source| source.name == *name) else {
-                let known = topology.sources.iter().map(|source| source.name.as_str());
-                bail!(
-                    "--input: the topology has no source `{name}`; {}",
-                    Problem::new("", "").suggest(name, known).help.unwrap_or_default()
-                );
-            };
+        for argument @ InputArgument { source: name, path } in arguments {
+            let index = argument.source_in(topology)?;
             let source = &topology.sources[index];
             let schema = Schema::new(source, &topology.unshifted_regions)
                 .with_context(|| format!("source `{name}`"))?;
@@ -86,7 +93,7 @@ impl Inputs {
     /// Whether some stage depends on a speed field that no header vouches for.
     pub fn needs_speed(&self, topology: &StreamTopologySpec) -> bool {
         self.sources.iter().map(|&index| &topology.sources[index]).any(|source| {
-            source.format == Format::Jsonl
+            source.format.is_json()
                 && source.position.as_ref().is_some_and(|position| position.speed.is_some())
                 && topology
                     .stages

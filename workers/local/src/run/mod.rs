@@ -44,16 +44,16 @@ pub struct Arguments {
     pub file: PathBuf,
     /// Reads a source from a file, gzipped or not; `-` is standard input; may repeat
     #[arg(long, value_name = "SOURCE=PATH")]
-    input: Vec<InputArgument>,
+    pub input: Vec<InputArgument>,
     /// Keeps state in this folder, so that a later run goes on from it
     #[arg(long, value_name = "DIR")]
-    state: Option<PathBuf>,
+    pub state: Option<PathBuf>,
     /// Writes the run's counts here, as JSON
     #[arg(long, value_name = "PATH")]
-    stats: Option<PathBuf>,
+    pub stats: Option<PathBuf>,
     /// Appends rejected rows here [default: rejected.jsonl in the state folder, or a temporary file]
     #[arg(long, value_name = "PATH")]
-    rejected: Option<PathBuf>,
+    pub rejected: Option<PathBuf>,
 }
 
 /// A run whose inputs fit its topology.

@@ -1,6 +1,7 @@
 //! Takes records from the source's topic and from the exchange.
 
 use anyhow::Result;
+use ebbway_crds::Format;
 use ebbway_engine::{Feed, Stamps};
 use ebbway_kafka::Chunk;
 use ebbway_records::{Batch, Message, Timestamp};
@@ -23,6 +24,9 @@ impl Task<'_> {
             }
             let offsets = self.position.offset..end;
             let records = chunk.records().filter(move |record| offsets.contains(&record.offset));
+            let is_numbered = self.source.spec.format == Format::Edge;
+            let sifted = is_numbered.then(|| self.position.uplinks.sift(records.clone())).unwrap_or_default();
+            let records = records.filter(|record| sifted.repeats.binary_search(&record.offset).is_err());
             let messages = records.clone().map(|record| Message {
                 bytes: record.bytes,
                 origin: (partition, record.offset as u64),
@@ -54,6 +58,8 @@ impl Task<'_> {
                 .await?;
             }
             self.stint.reject(std::mem::take(&mut batch.rejected)).await?;
+            self.stint.recorder.count_repeats(sifted.repeats.len());
+            self.position.uplinks.accept(sifted);
             (self.position.offset, self.stint.is_saved) =
                 (std::mem::replace(&mut end, chunk.next_offset), false);
         }

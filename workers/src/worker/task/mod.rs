@@ -25,9 +25,10 @@ use super::{
     source::Source,
     stint::{Stint, TICK},
     supervisor::Shift,
+    uplinks::Uplinks,
 };
 
-const FORMAT_VERSION: u8 = 2;
+const FORMAT_VERSION: u8 = 3;
 
 /// What a checkpoint holds beside the engine's state.
 #[derive(Serialize, Deserialize)]
@@ -41,13 +42,14 @@ struct Position {
     /// Nothing was emitted after this checkpoint, by its owner or by any before.
     is_final: bool,
     doubt: Doubt,
+    uplinks: Uplinks,
 }
 
 impl Position {
     fn decode(bytes: &[u8]) -> Result<Self> {
         Ok(match bytes {
-            // Format 1 ended before `doubt`.
-            [1, ..] => versioned::decode(1, &[bytes, &[0]].concat())?,
+            // Format 1 ended before `doubt`, and format 2 before `uplinks`.
+            &[version @ (1 | 2), ..] => versioned::decode(version, &[bytes, &[0; 2]].concat())?,
             _ => versioned::decode(FORMAT_VERSION, bytes)?,
         })
     }

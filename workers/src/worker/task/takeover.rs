@@ -110,6 +110,7 @@ pub async fn claim(worker: &Worker, shift: &Shift) -> Result<Taken> {
         clock: StreamClock::default(),
         is_final: true,
         doubt: Default::default(),
+        uplinks: Default::default(),
     });
     require_topic(&position, place)?;
     let is_settled = std::mem::take(&mut position.is_final) && !journal.had_later_owners;

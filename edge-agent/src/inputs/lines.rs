@@ -1,0 +1,144 @@
+//! Lines from a socket or a serial port.
+
+use std::{io, time::Duration};
+
+use anyhow::{Context, Result};
+use ebbway_crds::{Format, Serial, Source};
+use socket2::{SockRef, TcpKeepalive};
+use tokio::{
+    io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader},
+    net::{TcpListener, TcpStream, UdpSocket},
+    task::JoinSet,
+};
+use tokio_serial::SerialPortBuilderExt;
+
+use super::nmea::Receiver;
+use crate::inbox::Slot;
+
+pub const MAX_MESSAGE_BYTES: usize = 64 << 10;
+pub const TOO_LONG: &str = "it is longer than 64 KiB, and only its start is kept";
+const MAX_CONNECTIONS: usize = 128;
+/// A device that loses its power closes nothing.
+const KEEPALIVE: TcpKeepalive =
+    TcpKeepalive::new().with_time(Duration::from_secs(30)).with_interval(Duration::from_secs(5));
+
+#[derive(Clone)]
+pub struct Lines {
+    slot: Slot,
+    format: Format,
+    /// The header that a CSV device may send as it starts.
+    header: Vec<String>,
+    nmea: Receiver,
+}
+
+impl Lines {
+    pub fn new(source: &Source, slot: &Slot, gateway: &str) -> Self {
+        Self {
+            slot: slot.clone(),
+            format: source.format,
+            header: source.columns.clone().unwrap_or_default(),
+            nmea: Receiver::new(gateway),
+        }
+    }
+
+    pub async fn connect(self, address: &str) -> Result<()> {
+        let stream = super::connect(address).await?;
+        self.slot.set_up(true);
+        Ok(self.read_stream(stream).await?)
+    }
+
+    pub async fn listen(self, address: &str) -> Result<()> {
+        let (listener, mut connections) = (
+            TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?,
+            JoinSet::new(),
+        );
+        self.slot.set_up(true);
+        loop {
+            tokio::select! {
+                accepted = listener.accept(), if connections.len() < MAX_CONNECTIONS => {
+                    connections.spawn_local(self.clone().read_stream(accepted?.0));
+                    if connections.len() == MAX_CONNECTIONS {
+                        self.slot.complain(format_args!("it has {MAX_CONNECTIONS} connections, so more must wait"));
+                    }
+                }
+                Some(_) = connections.join_next() => {}
+            }
+        }
+    }
+
+    async fn read_stream(self, stream: TcpStream) -> io::Result<()> {
+        SockRef::from(&stream).set_tcp_keepalive(&KEEPALIVE)?;
+        self.read(stream, true).await
+    }
+
+    pub async fn read_port(self, Serial { device, baud }: &Serial) -> Result<()> {
+        let port = tokio_serial::new(device, *baud)
+            .open_native_async()
+            .with_context(|| format!("cannot open {device}"))?;
+        self.slot.set_up(true);
+        self.read(port, false).await.with_context(|| format!("cannot read {device}"))
+    }
+
+    pub async fn receive(mut self, address: &str) -> Result<()> {
+        let socket = UdpSocket::bind(address).await.with_context(|| format!("cannot listen on {address}"))?;
+        let mut datagram = Vec::with_capacity(MAX_MESSAGE_BYTES);
+        self.slot.set_up(true);
+        loop {
+            datagram.clear();
+            self.slot.count_bytes(socket.recv_buf(&mut datagram).await?);
+            for line in datagram.split(|&byte| byte == b'\n') {
+                self.take(line, 0, false).await;
+            }
+        }
+    }
+
+    pub async fn read(mut self, reader: impl AsyncRead + Unpin, can_wait: bool) -> io::Result<()> {
+        let (mut reader, mut line, mut is_overlong) =
+            (BufReader::with_capacity(2048, reader), Vec::new(), false);
+        for number in 1.. {
+            line.clear();
+            let read = (&mut reader).take(MAX_MESSAGE_BYTES as u64).read_until(b'\n', &mut line).await;
+            self.slot.count_bytes(line.len());
+            let is_whole = line.ends_with(b"\n");
+            if std::mem::replace(&mut is_overlong, !is_whole) {
+                // The rest of a line that has been rejected.
+            } else if line.len() == MAX_MESSAGE_BYTES && !is_whole {
+                self.slot.reject(&line, TOO_LONG).await;
+            } else if is_whole || self.format != Format::Csv {
+                self.take(&line, number, can_wait).await;
+            } else if !line.is_empty() {
+                self.slot
+                    .reject(&line, "the input ended before the line did, so its last number may be cut short")
+                    .await;
+            }
+            if read? == 0 {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    pub async fn take(&mut self, line: &[u8], number: u64, can_wait: bool) {
+        match self.record(line) {
+            Ok(None) => {}
+            Ok(Some(text)) if can_wait => self.slot.put(text, number, None).await,
+            Ok(Some(text)) => self.slot.offer(text).await,
+            Err(reason) => self.slot.reject(line, reason).await,
+        }
+    }
+
+    pub fn record(&mut self, line: &[u8]) -> Result<Option<Vec<u8>>, &'static str> {
+        let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line).trim_ascii_end();
+        let mut cells = line.split(|byte| b",;\t|".contains(byte)).map(<[u8]>::trim_ascii);
+        let is_header = self.format == Format::Csv
+            && self
+                .header
+                .iter()
+                .all(|name| cells.next().is_some_and(|cell| cell.eq_ignore_ascii_case(name.as_bytes())));
+        match self.format {
+            _ if line.is_empty() || is_header => Ok(None),
+            Format::Nmea => self.nmea.read(line),
+            _ => Ok(Some(line.into())),
+        }
+    }
+}
