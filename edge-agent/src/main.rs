@@ -7,6 +7,7 @@ mod http;
 mod inbox;
 mod inputs;
 mod ledger;
+mod memory;
 mod spool;
 mod topology;
 mod uplink;

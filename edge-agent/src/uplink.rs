@@ -61,6 +61,7 @@ impl Uplink {
     /// After a failure a new client starts again from the first event that was not confirmed.
     async fn send(&self) -> Result<()> {
         let cluster = Cluster::for_uplink(&self.settings)?;
+        crate::memory::release_code();
         let (mut publisher, mut topics, mut cursor) =
             (cluster.publisher(), BTreeSet::new(), Cursor::at(self.delivered.get()));
         loop {

@@ -33,6 +33,7 @@ use crate::{
     inbox::{Inbox, Slot},
     inputs::files::Files,
     ledger::{Entry, Ledger, Options},
+    memory,
     topology::{self, Given, Topology},
 };
 
@@ -96,6 +97,7 @@ async fn start(arguments: &Arguments, file: TopologyFile) -> Result<()> {
     let names =
         Vec::from_iter(files.given.keys().map(|&index| file.manifest.topology.sources[index].name.clone()));
     drop(file);
+    memory::release_code();
 
     let options = Options {
         folder,
@@ -138,6 +140,7 @@ async fn start(arguments: &Arguments, file: TopologyFile) -> Result<()> {
         has_grown,
         is_disk_full: false,
     };
+    memory::release_code();
     agent.serve(signals, files.read(slots, &name, done).fuse()).await
 }
 
@@ -155,7 +158,7 @@ impl Agent<'_> {
             tokio::select! {
                 _ = terminate.recv() => break,
                 _ = interrupt.recv() => break,
-                _ = hangup.recv() => self.reload().await?,
+                _ = hangup.recv() => self.reload().await.inspect(|()| memory::release_code())?,
                 read = &mut files => is_read = read.map(|()| true)?,
                 () = inbox.due(), if !inbox.is_full.get() => self.intake.commit(&mut self.ledger)?,
                 _ = ticks.tick() => self.on_tick(is_over)?,

@@ -26,7 +26,7 @@ use serde_json::json;
 use crate::Load;
 
 const SENSORS: u64 = 100;
-const QUEUED: u64 = 100_000;
+const QUEUED: u64 = 500_000;
 const LIVE_S: u64 = 75;
 const BACKLOG_S: u64 = 4 * 3600;
 

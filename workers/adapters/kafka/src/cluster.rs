@@ -38,7 +38,7 @@ impl Cluster {
     /// timestamp: by one from a wrong clock, a broker would refuse them or delete them at once.
     pub fn for_uplink(settings: &Settings) -> Result<Self, Error> {
         let patient = [
-            ("linger.ms", "20"),
+            ("linger.ms", "2"),
             ("batch.size", "65536"),
             ("message.timeout.ms", "0"),
             ("enable.gapless.guarantee", "true"),

@@ -1,0 +1,14 @@
+SECTIONS {
+  /* Linux maps code 64 KiB at a time, so what a running agent does not need is kept apart from what it does. */
+  .text.seldom : {
+    *(
+      .text.*addr2line* .text.*clap* .text.*crossbeam* .text.*ebbway_crds* .text.*ebbway_files*
+      .text.*ebbway_jt808* .text.*ebbway_local* .text.*encoding_rs* .text.*flate2* .text.*gimli* .text.*icu_*
+      .text.*indicatif* .text.*miette* .text.*rustc_demangle* .text.*saphyr* .text.*serde_path_to_error*
+      .text.*sqlparser* .text.*textwrap* .text.*yaml* .text.*zlib_rs* .text.rd_kafka_mock*
+      .text.rd_kafka_cgrp* .text.rd_kafka_share* .text.rd_kafka_txn*
+    )
+  }
+  /* Nothing unwinds but the C library, as a panic aborts. */
+  /DISCARD/ : { EXCLUDE_FILE(*crt*.o *libc.a:* *libgcc*.a:*) *(.eh_frame .gcc_except_table*) }
+} INSERT AFTER .text;
