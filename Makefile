@@ -8,7 +8,7 @@ EBBWAY := $(TARGET)/release/ebbway
 MAVEN := mvn --batch-mode --quiet --file e2e/peers/pom.xml
 CRDGEN := cargo run --locked --quiet --package ebbway-crds --features crdgen --
 
-.PHONY: build demo test lint e2e edge test-arm crds bench
+.PHONY: build demo test lint e2e edge test-arm fuzz crds bench
 .NOTPARALLEL:
 
 build:
@@ -58,6 +58,15 @@ lint:
 	@rm -rf $(TARGET)/crds && mkdir -p $(TARGET)/crds
 	$(CRDGEN) $(TARGET)/crds
 	@diff --recursive crds/generated $(TARGET)/crds || { echo "the CRDs are stale: run make crds"; exit 1; }
+
+FUZZ_SECONDS ?= 300
+HOST = $(shell rustc --print host-tuple)
+COVERAGE := -Cpasses=sancov-module $(addprefix -Cllvm-args=-sanitizer-coverage-,level=4 inline-8bit-counters pc-table trace-compares)
+fuzz:
+	@scripts/provide rust
+	@mkdir -p $(CACHE)/fuzz/jt808
+	RUSTFLAGS="$(COVERAGE)" cargo run --locked --target $(HOST) --target-dir $(TARGET)/fuzz --package ebbway-jt808 --example fuzz -- \
+		-max_total_time=$(FUZZ_SECONDS) -artifact_prefix=$(CACHE)/fuzz/ $(CACHE)/fuzz/jt808
 
 crds:
 	@scripts/provide rust

@@ -1,7 +1,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Interval, NAME_PATTERN};
+use crate::{Driver, Interval, NAME_PATTERN};
 
 /// After a stage's name, it stands for the rows that came too late for that stage.
 pub const LATE: &str = ".late";
@@ -117,12 +117,12 @@ pub struct KafkaTopic {
     pub topic: String,
 }
 
-/// A destination for results. It has exactly one of `kafka`, `webhook` and `liveView`.
+/// A destination for results. It has exactly one of `kafka`, `webhook`, `liveView` and `driver`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[schemars(extend("x-kubernetes-validations" = [{
-    "rule": "[has(self.kafka), has(self.webhook), has(self.liveView)].exists_one(set, set)",
-    "message": "set exactly one of kafka, webhook and liveView"
+    "rule": "[has(self.kafka), has(self.webhook), has(self.liveView), has(self.driver)].exists_one(set, set)",
+    "message": "set exactly one of kafka, webhook, liveView and driver"
 }]))]
 pub struct Sink {
     /// The sink's name.
@@ -140,6 +140,9 @@ pub struct Sink {
     /// Keeps each key's latest state, and each query's latest results, in Redis.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub live_view: Option<LiveView>,
+    /// Sends events to their vehicle's terminal, as text.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub driver: Option<Driver>,
 }
 
 impl Sink {

@@ -4,7 +4,7 @@
 //! between kinds is a set of optional fields, because Kubernetes schemas cannot express tagged enums.
 
 mod connections;
-mod gateway;
+mod devices;
 mod manifest;
 mod policy;
 mod problem;
@@ -12,15 +12,17 @@ mod query;
 mod source;
 mod stage;
 mod status;
+mod terminals;
 mod threshold;
 mod topology;
 mod units;
 mod validate;
+mod vehicle_stages;
 mod workers;
 mod yaml;
 
 pub use connections::*;
-pub use gateway::*;
+pub use devices::*;
 pub use manifest::{MAX_MANIFEST_BYTES, Manifest};
 pub use policy::*;
 pub use problem::{Mistake, Problem, nearest};
@@ -28,10 +30,12 @@ pub use query::*;
 pub use source::*;
 pub use stage::*;
 pub use status::*;
+pub use terminals::*;
 pub use threshold::*;
 pub use topology::*;
 pub use units::{ByteSize, Interval, UnitError};
 pub use validate::is_plain_name;
+pub use vehicle_stages::*;
 pub use workers::*;
 pub use yaml::without_nulls;
 

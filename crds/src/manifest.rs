@@ -199,7 +199,9 @@ fn explain(path: &str, message: &str) -> Problem {
     let wanted = match expected {
         "f64" => "a number",
         "u8" => "a whole number from 0 to 255",
-        "u16" if path.ends_with("address") => "a whole number from 0 to 65535",
+        "u16" if ["address", "port", "item", "skip"].iter().any(|field| path.ends_with(field)) => {
+            "a whole number from 0 to 65535"
+        }
         "u16" => "a whole number from 0 to 1024",
         "u32" => "a whole number from 1 to 4294967295",
         "a string" => "text (put it in quotes)",

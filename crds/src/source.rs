@@ -1,15 +1,17 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Datum, KafkaTopic, Modbus, Mqtt, NAME_PATTERN, Serial, Tcp, Udp};
+use crate::{
+    Datum, KafkaTopic, Modbus, Mqtt, NAME_PATTERN, Serial, Tcp, Terminals, Udp, terminals::TERMINAL_FIELDS,
+};
 
 /// A stream of records, and how to read them.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[schemars(extend("x-kubernetes-validations" = [
-    {"rule": "!has(self.position) || has(self.key) || has(self.modbus) || self.format in ['edge', 'nmea']", "message": "a source with a position needs a key"},
+    {"rule": "!has(self.position) || has(self.key) || has(self.modbus) || self.format in ['edge', 'jt808', 'nmea']", "message": "a source with a position needs a key"},
     {"rule": "has(self.time) || !(self.format in ['csv', 'jsonl']) || has(self.mqtt) || has(self.modbus) || has(self.tcp) || has(self.udp) || has(self.serial)", "message": "csv and jsonl need a time"},
-    {"rule": "!has(self.columns) || self.format != 'jt808'", "message": "jt808 has no columns"}
+    {"rule": "!has(self.terminals) || self.format == 'jt808'", "message": "terminals speak jt808"}
 ]))]
 pub struct Source {
     /// The name by which stages and `--input` refer to it.
@@ -30,7 +32,7 @@ pub struct Source {
     /// The field that names the vehicle or sensor. It is always read as text.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub key: Option<String>,
-    /// When each record was taken. On a gateway, without it, when the record came.
+    /// When each record was taken. For `ebbway-edge`, without it, when the record came.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub time: Option<TimeField>,
     /// Where the vehicle was.
@@ -39,19 +41,22 @@ pub struct Source {
     /// The topic that a cluster reads. `--input` takes its place.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub kafka: Option<KafkaTopic>,
-    /// On a gateway: the messages of an MQTT broker.
+    /// For `jt808`: has a gateway, or `ebbway run`, listen for terminals. `{}` takes the defaults.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub terminals: Option<Terminals>,
+    /// For `ebbway-edge`: the messages of an MQTT broker.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub mqtt: Option<Mqtt>,
-    /// On a gateway: the registers of a Modbus TCP server.
+    /// For `ebbway-edge`: the registers of a Modbus TCP server.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub modbus: Option<Modbus>,
-    /// On a gateway: lines over TCP.
+    /// For `ebbway-edge`: lines over TCP.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tcp: Option<Tcp>,
-    /// On a gateway: lines in datagrams.
+    /// For `ebbway-edge`: lines in datagrams.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub udp: Option<Udp>,
-    /// On a gateway: lines from a serial port.
+    /// For `ebbway-edge`: lines from a serial port.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub serial: Option<Serial>,
 }
@@ -62,16 +67,30 @@ const NMEA_FIELDS: [&str; 9] =
 impl Source {
     /// Fills in the fields of those records whose form is Ebbway's own.
     pub(crate) fn complete(&mut self) {
-        if let Format::Edge | Format::Nmea = self.format {
+        if let Format::Edge | Format::Jt808 | Format::Nmea = self.format {
             self.time.get_or_insert_with(|| TimeField { field: "time".into(), ..TimeField::default() });
         }
         if self.format == Format::Edge {
             self.key.get_or_insert_with(|| "key".into());
+        } else if self.format == Format::Jt808 {
+            self.complete_fixes(&TERMINAL_FIELDS);
+            let terminals = self.terminals.clone().unwrap_or_default();
+            self.columns.get_or_insert_default().extend(terminals.obd.into_iter().map(|value| value.name));
+            if let (Some(time), Some(position)) = (&mut self.time, &mut self.position) {
+                time.zone = terminals.zone.or(time.zone.take()).or(Some("+08:00".into()));
+                let PositionFields { speed, valid, ignition, alarms, .. } = position;
+                for (field, name) in [
+                    (&mut time.received, "received"),
+                    (speed, "speed"),
+                    (valid, "valid"),
+                    (ignition, "ignition"),
+                    (alarms, "alarms"),
+                ] {
+                    field.get_or_insert_with(|| name.into());
+                }
+            }
         } else if self.format == Format::Nmea {
-            let position = serde_json::json!({"lat": "lat", "lon": "lon", "speed": "speed"});
-            self.position = self.position.take().or_else(|| serde_json::from_value(position).ok());
-            self.columns = Some(NMEA_FIELDS.map(String::from).into());
-            self.key.get_or_insert_with(|| "id".into());
+            self.complete_fixes(&NMEA_FIELDS);
         } else if let Some(modbus) = &self.modbus {
             self.columns = Some(
                 ["id".into()]
@@ -83,8 +102,11 @@ impl Source {
         }
     }
 
-    pub fn has_position(&self) -> bool {
-        self.position.is_some() || matches!(self.format, Format::Jt808 | Format::Nmea)
+    fn complete_fixes(&mut self, fields: &[&str]) {
+        let position = serde_json::json!({"lat": "lat", "lon": "lon", "speed": "speed"});
+        self.position = self.position.take().or_else(|| serde_json::from_value(position).ok());
+        self.columns = Some(fields.iter().map(|&field| field.into()).collect());
+        self.key.get_or_insert_with(|| "id".into());
     }
 }
 
@@ -100,9 +122,9 @@ pub enum Format {
 }
 
 impl Format {
-    /// NMEA sentences become JSON as they are read.
+    /// Frames and sentences become JSON as they are read.
     pub fn is_json(self) -> bool {
-        matches!(self, Self::Jsonl | Self::Edge | Self::Nmea)
+        self != Self::Csv
     }
 }
 
@@ -162,6 +184,12 @@ pub struct PositionFields {
     /// A field that is `0`, `false`, `no` or `V` when the receiver has no fix.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub valid: Option<String>,
+    /// A field that is `0`, `false`, `no` or `off` when the engine is off.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ignition: Option<String>,
+    /// A field with the alarm bits of JT/T 808, as a decimal number.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub alarms: Option<String>,
     /// The datum of the positions. Events are always in WGS-84.
     #[serde(default)]
     pub datum: Datum,
@@ -174,7 +202,7 @@ pub struct PositionFields {
     pub max_speed: f64,
 }
 
-fn yes() -> bool {
+pub(crate) fn yes() -> bool {
     true
 }
 

@@ -1,17 +1,18 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Datum, Interval, NAME_PATTERN, Query, Threshold, topology::any_object};
+use crate::{
+    Alarms, Fatigue, Geofence, Harsh, NAME_PATTERN, Overspeed, Query, Route, Threshold, Trips,
+    topology::any_object,
+};
 
-pub const MAX_MARGIN_M: f64 = 100_000.0;
-
-/// One computation. It has exactly one of `geofence`, `overspeed`, `trips`, `fatigue`, `query`, `threshold` and `custom`.
+/// One computation. It has exactly one of `geofence`, `overspeed`, `trips`, `fatigue`, `harsh`, `route`, `alarms`, `query`, `threshold` and `custom`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[schemars(extend("x-kubernetes-validations" = [
     {
-        "rule": "[has(self.geofence), has(self.overspeed), has(self.trips), has(self.fatigue), has(self.query), has(self.threshold), has(self.custom)].exists_one(set, set)",
-        "message": "set exactly one of geofence, overspeed, trips, fatigue, query, threshold and custom"
+        "rule": "[has(self.geofence), has(self.overspeed), has(self.trips), has(self.fatigue), has(self.harsh), has(self.route), has(self.alarms), has(self.query), has(self.threshold), has(self.custom)].exists_one(set, set)",
+        "message": "set exactly one of geofence, overspeed, trips, fatigue, harsh, route, alarms, query, threshold and custom"
     },
     {"rule": "has(self.input) != has(self.query)", "message": "a query names its inputs in its SQL; any other stage needs an input"}
 ]))]
@@ -28,12 +29,21 @@ pub struct Stage {
     /// Reports episodes of speeding.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub overspeed: Option<Overspeed>,
-    /// Reports the start and end of trips.
+    /// Reports trips, and the stops, idling and slow stretches in and between them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub trips: Option<Trips>,
     /// Reports long driving with no rest.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fatigue: Option<Fatigue>,
+    /// Reports hard acceleration and braking.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub harsh: Option<Harsh>,
+    /// Reports vehicles that leave their planned route.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub route: Option<Route>,
+    /// Reports the alarms that terminals raise themselves.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub alarms: Option<Alarms>,
     /// Runs SQL over windows.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub query: Option<Query>,
@@ -47,12 +57,15 @@ pub struct Stage {
 
 impl Stage {
     /// Each kind of stage, and whether this stage is of that kind.
-    pub fn kinds(&self) -> [(&'static str, bool); 7] {
+    pub fn kinds(&self) -> [(&'static str, bool); 10] {
         [
             ("geofence", self.geofence.is_some()),
             ("overspeed", self.overspeed.is_some()),
             ("trips", self.trips.is_some()),
             ("fatigue", self.fatigue.is_some()),
+            ("harsh", self.harsh.is_some()),
+            ("route", self.route.is_some()),
+            ("alarms", self.alarms.is_some()),
             ("query", self.query.is_some()),
             ("threshold", self.threshold.is_some()),
             ("custom", self.custom.is_some()),
@@ -62,59 +75,6 @@ impl Stage {
     /// Whether it reads rows, of a source or of another stage, and not a vehicle's fixes.
     pub fn reads_rows(&self) -> bool {
         self.query.is_some() || self.threshold.is_some() || self.custom.is_some()
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
-pub struct Geofence {
-    /// How far outside a fence, in metres, a vehicle must be to have left it.
-    #[schemars(range(min = 0, max = MAX_MARGIN_M))]
-    pub margin: f64,
-    /// How long a vehicle must stay for its entry to count.
-    pub dwell: Interval,
-    /// Also reports passes that make no visit: between two fixes, or shorter than `dwell`.
-    pub crossings: bool,
-    /// The datum of the fences.
-    pub datum: Datum,
-}
-
-impl Default for Geofence {
-    fn default() -> Self {
-        Self { margin: 20.0, dwell: Interval::default(), crossings: false, datum: Datum::Wgs84 }
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct Overspeed {
-    /// The limit in km/h, wherever no fence has a `speedLimit`.
-    #[schemars(range(min = 0))]
-    pub limit: f64,
-    /// How long a vehicle must stay above the limit for the episode to count.
-    #[serde(default)]
-    pub min_duration: Interval,
-    /// The datum of the fences.
-    #[serde(default)]
-    pub datum: Datum,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Trips {}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, default)]
-pub struct Fatigue {
-    /// The driving time at which to alert.
-    pub driving: Interval,
-    /// The shortest pause that counts as rest.
-    pub rest: Interval,
-}
-
-impl Default for Fatigue {
-    fn default() -> Self {
-        Self { driving: Interval::from_secs(4 * 3600), rest: Interval::from_secs(20 * 60) }
     }
 }
 

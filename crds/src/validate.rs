@@ -42,14 +42,21 @@ impl Report {
     }
 
     fn source(&mut self, path: &str, source: &Source) {
-        let tabular = source.format != Format::Jt808;
+        if let Some(terminals) = &source.terminals {
+            self.require(
+                source.format == Format::Jt808,
+                format!("{path}.terminals"),
+                "needs `format: jt808`",
+            );
+            self.0.extend(terminals.problems(&format!("{path}.terminals")));
+        }
         self.0.extend(source.gateway_problems(path));
         if let Some(mqtt) = &source.mqtt {
             self.tls(&format!("{path}.mqtt.tls"), mqtt.tls.as_ref());
             self.secret(&format!("{path}.mqtt.password"), mqtt.password.as_ref());
         }
         self.require(
-            !tabular || source.time.is_some() || source.gateway_connectors() > 0,
+            source.time.is_some() || source.gateway_connectors() > 0,
             path,
             "needs a time, as in `time: {field: timestamp}`",
         );
@@ -87,7 +94,6 @@ impl Report {
             );
         }
         if let Some(columns) = &source.columns {
-            self.require(tabular, format!("{path}.columns"), "jt808 has no columns");
             for (setting, field) in source.fields() {
                 if !columns.iter().any(|column| column.eq_ignore_ascii_case(field)) {
                     let problem =
@@ -120,12 +126,11 @@ impl Report {
                 None => self
                     .0
                     .push(Problem::new(input_path, format!("no source `{input}`")).suggest(input, names)),
-                Some(source) => {
-                    self.require(
-                        source.has_position(),
-                        input_path,
-                        format!("source `{input}` has no `position`"),
-                    );
+                Some(Source { position: Some(position), .. }) => {
+                    self.0.extend(stage.vehicle_problems(path, position))
+                }
+                Some(_) => {
+                    self.0.push(Problem::new(input_path, format!("source `{input}` has no `position`")))
                 }
             },
         }
@@ -134,6 +139,13 @@ impl Report {
         }
         if let Some(geofence) = &stage.geofence {
             self.within(format!("{path}.geofence.margin"), geofence.margin, 0.0, MAX_MARGIN_M);
+        }
+        if let Some(route) = &stage.route {
+            self.within(format!("{path}.route.margin"), route.margin, 0.0, MAX_MARGIN_M);
+        }
+        if let Some(Harsh { acceleration, braking }) = stage.harsh {
+            self.within(format!("{path}.harsh.acceleration"), acceleration, 0.1, f64::INFINITY);
+            self.within(format!("{path}.harsh.braking"), braking, 0.1, f64::INFINITY);
         }
         if let Some(overspeed) = &stage.overspeed {
             self.within(format!("{path}.overspeed.limit"), overspeed.limit, 0.0, f64::INFINITY);
@@ -211,9 +223,14 @@ impl Report {
     }
 
     fn sink(&mut self, path: &str, sink: &Sink, sources: &[Source]) {
-        let kinds = [sink.kafka.is_some(), sink.webhook.is_some(), sink.live_view.is_some()];
+        let kinds =
+            [sink.kafka.is_some(), sink.webhook.is_some(), sink.live_view.is_some(), sink.driver.is_some()];
         let is_one = kinds.into_iter().filter(|&set| set).count() == 1;
-        self.require(is_one, path, "a sink needs exactly one of `kafka`, `webhook` and `liveView: {}`");
+        self.require(
+            is_one,
+            path,
+            "a sink needs exactly one of `kafka`, `webhook`, `liveView: {}` and `driver`",
+        );
         self.output_topic(&format!("{path}.kafka.topic"), sink.kafka.as_ref(), sources);
         if let Some(Webhook { url, url_from, authorization, batch }) = &sink.webhook {
             let path = format!("{path}.webhook");
@@ -246,6 +263,8 @@ impl Source {
             ("position.lon", position.map(|position| &position.lon)),
             ("position.speed", position.and_then(|position| position.speed.as_ref())),
             ("position.valid", position.and_then(|position| position.valid.as_ref())),
+            ("position.ignition", position.and_then(|position| position.ignition.as_ref())),
+            ("position.alarms", position.and_then(|position| position.alarms.as_ref())),
         ]
         .into_iter()
         .filter_map(|(setting, field)| Some((setting, field?.as_str())))
@@ -289,6 +308,13 @@ impl StreamTopologySpec {
             let path = format!("spec.sources[{index}]");
             report.name(&path, &source.name, &mut tables);
             report.source(&path, source);
+            let is_the_first =
+                source.terminals.is_none() || self.terminals().is_some_and(|(first, ..)| first == index);
+            report.require(
+                is_the_first,
+                format!("{path}.terminals"),
+                "only one source of a topology can have terminals",
+            );
         }
         for (index, stage) in self.stages.iter().enumerate() {
             let path = format!("spec.stages[{index}]");
@@ -315,6 +341,9 @@ impl StreamTopologySpec {
             let path = format!("spec.sinks[{index}]");
             report.name(&path, &sink.name, &mut sinks);
             report.sink(&path, sink, &self.sources);
+            report.0.extend(
+                sink.driver.iter().flat_map(|driver| driver.problems(&format!("{path}.driver"), sink, self)),
+            );
             for (index, input) in sink
                 .inputs
                 .iter()

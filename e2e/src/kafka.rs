@@ -198,7 +198,7 @@ impl Kafka {
             .sum())
     }
 
-    /// Every message of a topic that has no gaps, as JSON.
+    /// Every JSON value in a topic that has no gaps.
     pub fn read(&self, topic: &str) -> Result<Vec<serde_json::Value>> {
         let (consumer, size) = (self.consumer("reader")?, self.size(topic)?);
         consumer.assign(&self.all_partitions(topic, Offset::Beginning)?)?;
@@ -206,9 +206,11 @@ impl Kafka {
             let message = consumer
                 .poll(TIMEOUT)
                 .ok_or_else(|| anyhow!("{topic} has fewer messages than offsets"))??;
-            Ok(serde_json::from_slice(message.payload().unwrap_or_default())?)
+            Ok(serde_json::Deserializer::from_slice(message.payload().unwrap_or_default())
+                .into_iter()
+                .collect::<Result<_, _>>()?)
         };
-        (0..size).map(next).collect()
+        Ok((0..size).map(next).collect::<Result<Vec<Vec<_>>>>()?.concat())
     }
 
     /// Partitions as Java clients do.

@@ -6,6 +6,7 @@ pub mod measure;
 pub mod mosquitto;
 pub mod redis;
 pub mod server;
+pub mod terminal;
 pub mod week;
 
 use std::{

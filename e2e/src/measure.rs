@@ -65,15 +65,16 @@ impl Usage {
 
     /// The median of each figure.
     pub fn median(runs: &[Self]) -> Self {
-        let median = |figure: fn(&Self) -> f64| {
-            let mut figures: Vec<f64> = runs.iter().map(figure).collect();
-            figures.sort_by(f64::total_cmp);
-            figures[figures.len() / 2]
-        };
+        let median = |figure: fn(&Self) -> f64| median(runs.iter().map(figure).collect());
         Self {
             cpu_s: median(|run| run.cpu_s),
             wall_s: median(|run| run.wall_s),
             peak_mib: median(|run| run.peak_mib),
         }
     }
+}
+
+pub fn median(mut figures: Vec<f64>) -> f64 {
+    figures.sort_by(f64::total_cmp);
+    figures[figures.len() / 2]
 }

@@ -89,12 +89,15 @@ impl Server {
         eventually(text, || Ok(self.log().contains(text).then_some(())))
     }
 
+    /// The rest of the last line of the log that has `text`, once there is one.
+    pub fn logged_after(&self, text: &str) -> Result<String> {
+        self.await_log(text)?;
+        Ok(self.log().rsplit(text).next().and_then(|rest| rest.lines().next()).unwrap_or_default().into())
+    }
+
     /// Asks a process of Ebbway's, at the address that it has logged.
     pub fn get(&self, path: &str) -> Result<String> {
-        self.await_log("metrics on ")?;
-        let log = self.log();
-        let address =
-            log.rsplit("metrics on ").next().and_then(|rest| rest.lines().next()).unwrap_or_default();
+        let address = self.logged_after("metrics on ")?;
         let (mut stream, mut answer) = (TcpStream::connect(address)?, String::new());
         stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes())?;
         stream.read_to_string(&mut answer)?;

@@ -33,7 +33,7 @@ pub fn is_a_plain_run(file: &TopologyFile, inputs: &[InputArgument]) -> Result<b
     let is_connected =
         |(index, source): (usize, &Source)| !given.contains(&index) && source.gateway_connectors() > 0;
     Ok(topology.sinks.is_empty()
-        && support::unsupported(topology).is_empty()
+        && topology.sources.iter().all(|source| source.time.is_some() && source.format != Format::Nmea)
         && !support::used_sources(topology, &file.outline).any(is_connected))
 }
 

@@ -6,6 +6,8 @@ pub const COMPONENT: &str = "app.kubernetes.io/component";
 pub const TOPOLOGY: &str = "ebbway.dev/topology";
 /// In its place on the pod of a job, which the rules that keep workers apart must not keep out.
 pub const JOB_OF: &str = "ebbway.dev/job-of";
+/// And on that of a gateway.
+pub const GATEWAY_OF: &str = "ebbway.dev/gateway-of";
 /// A hash of all that decides what workers compute. Pods of two revisions never run together.
 pub const REVISION: &str = "ebbway.dev/revision";
 /// An annotation with a Deployment's replicas, which holds while it is kept at none.
@@ -13,6 +15,9 @@ pub const WANTED_REPLICAS: &str = "ebbway.dev/replicas";
 
 pub const WORKERS: &str = "workers";
 pub const STAGES: &str = "stages";
+pub const GATEWAY: &str = "gateway";
+/// An annotation with the file of a gateway's pod.
+pub const GATEWAY_FILE: &str = "ebbway.dev/file";
 pub const PORT: u16 = 9464;
 
 pub const LIMITS_KEY: &str = "limits.json";

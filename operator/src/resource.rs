@@ -69,7 +69,11 @@ impl OurPod {
     }
 
     pub fn topology_name(&self) -> &str {
-        self.label(if self.is_a_worker() { names::TOPOLOGY } else { names::JOB_OF })
+        [names::TOPOLOGY, names::GATEWAY_OF, names::JOB_OF]
+            .map(|label| self.label(label))
+            .into_iter()
+            .find(|name| !name.is_empty())
+            .unwrap_or_default()
     }
 
     pub fn topology(&self) -> ObjectRef<Topology> {

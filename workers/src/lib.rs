@@ -2,12 +2,15 @@
 //! `examples/spike.rs` is one.
 
 mod check;
+mod decode;
 mod edit;
 mod fences;
+mod gateway;
 mod purge;
 mod run;
 mod service;
 mod simulate;
+mod terminal;
 mod tune;
 mod worker;
 
@@ -22,10 +25,18 @@ pub use ebbway_tables::{CustomStage, Customs};
 #[derive(Parser)]
 #[command(version)]
 enum Command {
-    /// Runs a topology on files or standard input, and writes its events to standard output
+    /// Runs a topology on files, standard input or terminals, and writes its events to standard output
     Run(run::Arguments),
     /// Runs a topology as a service on Kafka and Redis, sharing its partitions with other workers
     Worker(worker::Arguments),
+    /// Serves JT/T 808 terminals, and writes their positions to their source's topic
+    Gateway(gateway::Arguments),
+    /// Enrols terminals, and sends them texts and requests
+    #[command(subcommand)]
+    Terminal(terminal::Command),
+    /// Shows what a device's messages say
+    #[command(subcommand)]
+    Decode(decode::Command),
     /// Changes the fences of a topology that workers run
     #[command(subcommand)]
     Fence(edit::FenceCommand),
@@ -48,6 +59,9 @@ pub fn main(customs: &Customs) -> ExitCode {
     ebbway_local::exit_code(match Command::parse() {
         Command::Run(arguments) => run::run(&arguments, customs),
         Command::Worker(arguments) => worker::work(&arguments, customs).map(done),
+        Command::Gateway(arguments) => gateway::serve(&arguments, customs).map(done),
+        Command::Terminal(command) => terminal::run(&command, customs).map(done),
+        Command::Decode(command) => decode::run(&command).map(done),
         Command::Fence(command) => edit::fence(&command, customs).map(done),
         Command::Vehicle(command) => edit::vehicle(&command, customs).map(done),
         Command::Purge(arguments) => purge::purge(&arguments, customs).map(done),

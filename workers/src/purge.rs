@@ -17,7 +17,7 @@ const TOPIC_ROLES: [&str; 7] = ["journal", "exchange", "groups", "join", "keys",
 pub struct Arguments {
     /// The YAML file with the StreamTopology
     file: PathBuf,
-    /// Confirms that state, fence edits and rejected records are to be lost
+    /// Confirms that state, fence edits, enrolments and rejected records are to be lost
     #[arg(long)]
     yes: bool,
     #[command(flatten)]
@@ -29,7 +29,7 @@ pub fn purge(arguments: &Arguments, customs: &Customs) -> Result<()> {
     let Deployment { cluster, prefix, file, .. } = &deployment;
     ensure!(
         arguments.yes,
-        "this deletes the state, fence edits and rejected records of {prefix}: add `--yes`"
+        "this deletes the state, fence edits, enrolments and rejected records of {prefix}: add `--yes`"
     );
     service::run(async {
         let redis = Redis::connect(deployment.redis()?, &arguments.secrets).await?;
@@ -61,6 +61,8 @@ fn is_own(topic: &str, prefix: &str, topology: &StreamTopologySpec) -> bool {
     let Some(rest) = topic.strip_prefix(prefix).and_then(|rest| rest.strip_prefix('.')) else { return false };
     let is_ours = rest
         .split_once('.')
-        .map_or(["control", "rejected"].contains(&rest), |(_, role)| TOPIC_ROLES.contains(&role));
+        .map_or(["control", "downlink", "messages", "rejected", "terminals"].contains(&rest), |(_, role)| {
+            TOPIC_ROLES.contains(&role)
+        });
     is_ours && !named.any(|kafka| kafka.topic == topic)
 }

@@ -13,7 +13,7 @@ use ebbway_local::{
 use ebbway_tables::Customs;
 use futures::executor::block_on;
 
-use crate::fences;
+use crate::{fences, gateway};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -28,6 +28,8 @@ pub struct Arguments {
     /// The threads to work on; results are the same on any number [default: one for each core]
     #[arg(long, value_parser = clap::value_parser!(u16).range(1..=256))]
     threads: Option<u16>,
+    #[command(flatten)]
+    door: gateway::Door,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -45,9 +47,12 @@ pub fn run(arguments: &Arguments, customs: &Customs) -> Result<ExitCode> {
     });
     let threads = arguments.threads.map_or_else(cores, usize::from);
     let file = TopologyFile::load(&arguments.common.file, customs)?;
-    let run = Run::prepare(&arguments.common, &file, order)?;
+    let mut run = Run::prepare(&arguments.common, &file, order)?;
     let (catalogue, Manifest { topology, policy, .. }) =
         (load_fences(&file, &arguments.fences)?, &file.manifest);
+    run.listen(|decoder| {
+        gateway::start_in_a_run(topology, &arguments.door, arguments.common.state.as_deref(), decoder)
+    })?;
     run.perform(threads, &|pipeline, source| {
         ebbway_fleet::add_stages(pipeline, topology, policy, source, &catalogue)
     })

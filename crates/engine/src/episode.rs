@@ -33,6 +33,10 @@ impl<Start> Detector<Start> {
         self.0.as_ref().map(|episode| &episode.start)
     }
 
+    pub fn peak(&self) -> Option<f64> {
+        self.0.as_ref().map(|episode| episode.peak)
+    }
+
     /// The episode under way, if `breach` has returned it.
     pub fn announced(&self) -> Option<&Episode<Start>> {
         self.0.as_deref().filter(|episode| episode.announced)

@@ -29,5 +29,5 @@ pub use output::{Accounts, Emitted, Output, Trigger, View};
 pub use partition::{Error, Letter, Partition};
 pub use pipeline::Pipeline;
 pub use row_stage::{Cargo, Record, RowContext, RowStage};
-pub use stage::{Context, Stage, Step};
+pub use stage::{Context, Report, Stage, Step};
 pub use track::SILENCE;

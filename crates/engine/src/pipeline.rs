@@ -17,6 +17,8 @@ pub struct Pipeline {
     pub max_speed_kmh: Option<f64>,
     /// Takes each fix's speed from its distance to the one before.
     pub derive_speed: bool,
+    /// Some stage wants the records that cleaning leaves out too.
+    pub reads_reports: bool,
     /// Removes a key after this much silence.
     pub retention: Option<Duration>,
     pub attachments: Option<Arc<dyn Attachments>>,

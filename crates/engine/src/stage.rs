@@ -1,7 +1,7 @@
 use std::{any::Any, time::Duration};
 
 use compact_str::CompactString;
-use ebbway_records::{Fix, Timestamp};
+use ebbway_records::{Fix, Signals, Timestamp};
 use ebbway_sdo::{Cause, versioned::FormatError};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
@@ -20,6 +20,9 @@ pub trait Stage: Send + Sync + 'static {
     type State: Default + Serialize + DeserializeOwned + Send + 'static;
 
     fn on_fix(&self, state: &mut Self::State, step: &Step, context: &mut Context);
+
+    /// Sees every record before it is cleaned, if the pipeline [reads reports](crate::Pipeline::reads_reports).
+    fn on_report(&self, _state: &mut Self::State, _report: &Report, _context: &mut Context) {}
 
     /// How long the vehicle may be silent before `on_silence` is called.
     fn patience(&self, _state: &Self::State) -> Option<Duration> {
@@ -50,6 +53,18 @@ pub struct Step<'a> {
     pub fix: &'a Fix,
     /// The fix before, if the vehicle came straight from there: not after a silence or a jump.
     pub from: Option<&'a Fix>,
+    /// The fix before, in any case.
+    pub previous: Option<&'a Fix>,
+    pub ignition: Option<bool>,
+}
+
+/// A record that may be repeated or late, or have no fix.
+pub struct Report {
+    /// No later than its receipt.
+    pub time: Timestamp,
+    pub signals: Signals,
+    /// Its own, or else the vehicle's latest.
+    pub fix: Option<Fix>,
 }
 
 /// A stage's view of one vehicle, and its way to emit events.
@@ -66,7 +81,11 @@ impl<'a> Context<'a> {
     }
 
     pub fn emit(&mut self, kind: &'static str, at: &Fix) -> &mut Event {
-        self.output.emit(Event { at: Some(*at), ..Event::new(kind, self.stage, self.key, at.time) })
+        self.emit_at(kind, at.time, Some(*at))
+    }
+
+    pub fn emit_at(&mut self, kind: &'static str, time: Timestamp, at: Option<Fix>) -> &mut Event {
+        self.output.emit(Event { at, ..Event::new(kind, self.stage, self.key, time) })
     }
 }
 
@@ -88,6 +107,7 @@ pub(crate) trait AnyStage: Send + Sync {
     fn patience(&self, state: &State) -> Option<Duration>;
     /// Returns the patience that follows.
     fn on_fix(&self, state: &mut State, step: &Step, context: &mut Context) -> Option<Duration>;
+    fn on_report(&self, state: &mut State, report: &Report, context: &mut Context);
     fn notify(&self, state: &mut State, notice: Notice, last: &Fix, context: &mut Context);
 }
 
@@ -158,6 +178,10 @@ impl<S: Stage> AnyStage for S {
         let state = own_mut::<S::State>(state);
         Stage::on_fix(self, state, step, context);
         Stage::patience(self, state)
+    }
+
+    fn on_report(&self, state: &mut State, report: &Report, context: &mut Context) {
+        Stage::on_report(self, own_mut::<S::State>(state), report, context);
     }
 
     fn notify(&self, state: &mut State, notice: Notice, last: &Fix, context: &mut Context) {

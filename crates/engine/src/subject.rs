@@ -12,7 +12,7 @@ use foldhash::HashMap;
 use smallvec::SmallVec;
 
 use crate::{
-    Attachment, Context, Output, Pipeline, SILENCE, Step, View,
+    Attachment, Context, Output, Pipeline, Report, SILENCE, Step, View,
     flow::Node,
     stage::{AnyStage, Codec, Notice, State},
     track::Track,
@@ -55,7 +55,7 @@ impl Subject {
         &mut self,
         pipeline: &Pipeline,
         key: &str,
-        fix: &mut Fix,
+        (fix, ignition): (&mut Fix, Option<bool>),
         continuous: bool,
         now: Timestamp,
         output: &mut Output,
@@ -76,8 +76,17 @@ impl Subject {
         }
         self.track.has_several_fixes = previous.is_some();
         (self.track.latest, self.track.heard_at) = (Some(*fix), fix.time.max(now));
-        let step = Step { fix, from };
+        let step = Step { fix, from, previous: previous.as_ref(), ignition };
         self.each_stage(pipeline, key, output, |stage, state, context| stage.on_fix(state, &step, context));
+    }
+
+    /// It changes no stage's patience.
+    pub fn report(&mut self, pipeline: &Pipeline, key: &str, report: &Report, output: &mut Output) {
+        let patience = self.patience;
+        self.each_stage(pipeline, key, output, |stage, state, context| {
+            stage.on_report(state, report, context);
+            patience
+        });
     }
 
     pub fn start_over(&mut self, pipeline: &Pipeline) {

@@ -1,11 +1,16 @@
 //! The stages for vehicles, and the fences that they share.
 
+mod alarms;
 mod catalogue;
+mod fatigue;
 mod geofence;
+mod harsh;
 mod library;
 mod overspeed;
 mod pipeline;
 mod registry;
+mod route;
+mod trips;
 
 pub use catalogue::Catalogue;
 pub use pipeline::add_stages;

@@ -34,6 +34,10 @@ impl FenceSet {
         self.parts.items().map(|(fence, _)| fence)
     }
 
+    pub fn routes(&self) -> impl Iterator<Item = &Fence> {
+        self.parts.items().filter(|(_, shape)| shape.is_route()).map(|(fence, _)| fence)
+    }
+
     /// Infinite if no fence has a limit.
     pub fn lowest_limit_kmh(&self) -> f64 {
         self.lowest_limit_kmh

@@ -26,6 +26,21 @@ impl Point {
         2.0 * MEAN_RADIUS_M * (chord / (2.0 * MEAN_RADIUS_M)).min(1.0).asin()
     }
 
+    /// The same, several times faster for places that are within about 10 km.
+    #[inline]
+    pub fn hop_m(self, other: Self) -> f64 {
+        let (east, north) = (other.lon - self.lon, other.lat - self.lat);
+        if east.abs().max(north.abs()) > 0.1 {
+            return self.distance_m(other);
+        }
+        let square = (self.lat + north / 2.0).to_radians().powi(2);
+        let cos = [-1.0 / 3_628_800.0, 1.0 / 40_320.0, -1.0 / 720.0, 1.0 / 24.0, -0.5, 1.0]
+            .into_iter()
+            .fold(0.0, |sum, term| sum * square + term);
+        let (lon_m, lat_m) = (cos * (111_693.4 - 373.9 * cos * cos), 111_693.0 - 1119.6 * cos * cos);
+        ((east * lon_m).powi(2) + (north * lat_m).powi(2)).sqrt()
+    }
+
     /// Whether `other` is at most `metres` away. It needs no trigonometry when that is plain.
     #[inline]
     pub fn is_within(self, metres: f64, other: Self) -> bool {

@@ -21,6 +21,10 @@ enum Indexed {
 const ROUTE_SEARCH_M: f64 = 1000.0;
 
 impl Shape {
+    pub fn is_route(&self) -> bool {
+        matches!(self.0, Indexed::Route { .. })
+    }
+
     pub fn new(outline: &Outline) -> Self {
         Self(match &outline.0 {
             Kind::Polygon { rings } => Indexed::Polygon(Edges::new(rings)),

@@ -126,6 +126,7 @@ proptest! {
         let (here, there) = (Point::new(lon, lat), Point::new(far_lon, far_lat));
         let tolerance = if metres < 3e6 { 2e-4 } else { 5e-3 };
         prop_assert!((here.distance_m(there) / metres - 1.0).abs() < tolerance);
+        prop_assert!((here.hop_m(there) / metres - 1.0).abs() < tolerance);
         if metres < 3e6 {
             prop_assert!(holds(&set([Outline::circle(here, metres * 1.001).unwrap()]), far_lon, far_lat));
             prop_assert!(!holds(&set([Outline::circle(here, metres * 0.999).unwrap()]), far_lon, far_lat));

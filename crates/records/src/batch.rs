@@ -3,7 +3,7 @@ use std::{ops::Range, sync::Mutex};
 use ebbway_geo::Point;
 use serde::{Deserialize, Serialize};
 
-use crate::{Fault, KeyHash, Rejection, Timestamp, Value};
+use crate::{Fault, KeyHash, Rejection, Signals, Timestamp, Value};
 
 /// Where a vehicle was, in WGS-84.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -29,6 +29,7 @@ pub struct Row {
     pub ends_window: bool,
     /// It stands for a record that could not be decoded, and its one value is the reason.
     pub fault: Option<Fault>,
+    pub signals: Signals,
     pub line: u64,
     pub(crate) point: Point,
     /// NaN if unknown, which keeps a row smaller than an `Option` would.
@@ -161,6 +162,7 @@ impl Batch {
             time_corrected: false,
             ends_window: false,
             fault: Some(rejection.fault),
+            signals: Signals::default(),
             line: rejection.line,
             point: Point::new(0.0, 0.0),
             speed_kmh: f64::NAN,

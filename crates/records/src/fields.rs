@@ -9,10 +9,11 @@ use ebbway_crds::{DateOrder, Format, Region, Source};
 use ebbway_geo::{Map, Point};
 
 use crate::{
-    Fault, KeyHash, Row, Timestamp, Value, canonical_key,
+    Fault, KeyHash, Row, Signals, Timestamp, Value, canonical_key,
     key::MAX_KEY_BYTES,
     number,
     rejection::{Refusal, refuse, shown},
+    signals::says_no,
     time::{TimeError, TimeParser},
 };
 
@@ -51,21 +52,12 @@ const GPS_ERA: Duration = Duration::from_secs(1024 * 7 * 86_400);
 /// Devices send the largest value of their speed field when they have none.
 const MAX_REPORTED_SPEED_KMH: f64 = 1200.0;
 
-#[derive(Debug, thiserror::Error)]
-pub enum SchemaError {
-    #[error("this version does not read jt808")]
-    Format,
-
-    #[error(transparent)]
-    Zone(#[from] jiff::Error),
-}
-
 /// What a source's spec says about its records.
 #[derive(Clone, Debug)]
 pub struct Schema {
     pub(crate) format: Format,
     pub(crate) columns: Option<Vec<String>>,
-    /// The name of each field, and then of each wanted column.
+    /// The name of each field, then of each wanted column, and then of the signals.
     pub(crate) names: Vec<Option<String>>,
     /// Those that the spec names, and whether each wanted column is one.
     text_columns: Vec<String>,
@@ -76,6 +68,7 @@ pub struct Schema {
     is_of_a_gateway: bool,
     /// For a source with no time of its own: when the record at hand came.
     pub(crate) arrival: Option<Timestamp>,
+    has_alarms: bool,
     has_key: bool,
     has_position: bool,
     time: TimeParser,
@@ -86,10 +79,7 @@ pub struct Schema {
 }
 
 impl Schema {
-    pub fn new(source: &Source, unshifted: &[Region]) -> Result<Self, SchemaError> {
-        if source.format == Format::Jt808 {
-            return Err(SchemaError::Format);
-        }
+    pub fn new(source: &Source, unshifted: &[Region]) -> Result<Self, jiff::Error> {
         let (position, time) = (source.position.as_ref(), &source.time.clone().unwrap_or_default());
         let is_of_a_gateway = source.format == Format::Edge;
         let names = [
@@ -105,7 +95,9 @@ impl Schema {
         if is_of_a_gateway {
             names[Field::Valid as usize] = Some(ENDS_WINDOW.into());
         }
+        names.extend(Signals::names(source));
         Ok(Self {
+            has_alarms: position.is_some_and(|position| position.alarms.is_some()),
             format: if source.format.is_json() { Format::Jsonl } else { Format::Csv },
             is_of_a_gateway,
             arrival: source.time.is_none().then_some(Timestamp::MIN),
@@ -127,7 +119,7 @@ impl Schema {
 
     /// Has each row carry the values of these columns.
     pub fn want(&mut self, columns: &[String]) {
-        self.names.splice(FIELDS.., columns.iter().cloned().map(Some));
+        self.names.splice(FIELDS..FIELDS + self.is_text.len(), columns.iter().cloned().map(Some));
         self.is_text =
             columns.iter().map(|name| crate::find_column(&self.text_columns, name).is_some()).collect();
     }
@@ -156,12 +148,17 @@ impl Schema {
         keys: &mut Vec<u8>,
         values: &mut Vec<Value>,
     ) -> Result<Row, Refusal> {
+        let (wanted, signals) = split(cells).1.split_at(self.is_text.len());
+        let mut signals = if signals.is_empty() { Signals::default() } else { Signals::read(signals)? };
         let (time, clock_claim, time_corrected) = self.times(cells)?;
-        let (cells, wanted) = split(cells);
-        let (point, speed_kmh) = if self.has_position {
-            (self.position(cells)?, self.speed_kmh(cells)?)
-        } else {
-            (Point::new(0.0, 0.0), f64::NAN)
+        let (cells, nowhere) = (split(cells).0, (Point::new(0.0, 0.0), f64::NAN));
+        let (point, speed_kmh) = match self.has_position.then(|| self.position(cells)) {
+            Some(Ok(point)) => (point, self.speed_kmh(cells)?),
+            Some(Err(refusal)) if !(self.has_alarms && refusal.0 == Fault::NoFix) => return Err(refusal),
+            position => {
+                signals.lacks_fix = position.is_some();
+                nowhere
+            }
         };
         let (first_byte, first_value) = (keys.len(), values.len());
         let hash = if self.has_key { self.push_key(cells, keys)? } else { KeyHash::of(b"") };
@@ -174,6 +171,7 @@ impl Schema {
             hash,
             time_corrected,
             ends_window: self.is_of_a_gateway && !cells[Field::Valid as usize].is_empty(),
+            signals,
             point,
             speed_kmh,
             key: first_byte as u32..keys.len() as u32,
@@ -336,8 +334,4 @@ impl Schema {
 #[inline]
 fn cell<'a>(cells: &Cells<'a>, field: Field) -> &'a [u8] {
     cells[field as usize].trim_ascii()
-}
-
-fn says_no(cell: &[u8]) -> bool {
-    ["0", "f", "false", "n", "no", "v"].iter().any(|no| cell.eq_ignore_ascii_case(no.as_bytes()))
 }

@@ -6,3 +6,4 @@ mod hundred;
 mod lifecycle;
 mod objects;
 mod schema;
+mod terminals;

@@ -4,6 +4,7 @@ use std::{io, time::Duration};
 
 use anyhow::{Context, Result};
 use ebbway_crds::{Format, Serial, Source};
+use ebbway_records::nmea::Receiver;
 use socket2::{SockRef, TcpKeepalive};
 use tokio::{
     io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader},
@@ -12,7 +13,6 @@ use tokio::{
 };
 use tokio_serial::SerialPortBuilderExt;
 
-use super::nmea::Receiver;
 use crate::inbox::Slot;
 
 pub const MAX_MESSAGE_BYTES: usize = 64 << 10;

@@ -4,7 +4,6 @@ pub mod files;
 mod lines;
 mod modbus;
 mod mqtt;
-mod nmea;
 
 use std::time::Duration;
 

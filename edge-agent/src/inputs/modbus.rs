@@ -53,12 +53,7 @@ fn value(register: &Register, words: &[u16]) -> Value {
         NumberKind::F32 => f32::from_bits(bits as u32).to_string().parse::<f64>().ok().into(),
         NumberKind::F64 => f64::from_bits(bits).into(),
     };
-    if register.scale.or(register.offset).is_none() {
-        return raw;
-    }
-    let scaled = raw.as_f64().map(|raw| raw * register.scale.unwrap_or(1.0) + register.offset.unwrap_or(0.0));
-    // 217 tenths are 21.7, and not a hair more.
-    scaled.and_then(|scaled| format!("{scaled:.13e}").parse::<f64>().ok()).into()
+    ebbway_crds::scaled(raw, register.scale, register.offset)
 }
 
 /// The inner error is the device's own refusal.

@@ -1,5 +1,6 @@
 //! Makes a StreamTopology's objects what its spec asks for. Any step can be cut short and repeated.
 
+mod gateway;
 mod objects;
 mod pod;
 mod retire;

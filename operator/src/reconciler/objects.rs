@@ -11,8 +11,8 @@ use super::{
 };
 use crate::{
     names::{
-        self, COMPONENT, JOB_OF, LIMITS_KEY, MANAGED_BY, OPERATOR, PORT, REVISION, STAGES, TOPOLOGY,
-        WANTED_REPLICAS, WORKERS,
+        self, COMPONENT, GATEWAY, GATEWAY_OF, JOB_OF, LIMITS_KEY, MANAGED_BY, OPERATOR, PORT, REVISION,
+        STAGES, TOPOLOGY, WANTED_REPLICAS, WORKERS,
     },
     resource::Topology,
     settings::Settings,
@@ -28,8 +28,8 @@ pub struct Objects<'a> {
 /// The workers of one Deployment.
 pub struct Pool {
     pub component: &'static str,
-    role: &'static str,
-    replicas: u16,
+    pub role: &'static str,
+    pub replicas: u16,
 }
 
 impl<'a> Objects<'a> {
@@ -37,7 +37,7 @@ impl<'a> Objects<'a> {
         Self { name: topology.name_any(), valid, settings, topology }
     }
 
-    fn object(&self, (api_version, kind): (&str, &str), name: String, mut body: Value) -> Value {
+    pub(super) fn object(&self, (api_version, kind): (&str, &str), name: String, mut body: Value) -> Value {
         (body["apiVersion"], body["kind"]) = (api_version.into(), kind.into());
         let metadata = &mut body["metadata"];
         (metadata["name"], metadata["ownerReferences"]) =
@@ -98,8 +98,8 @@ impl<'a> Objects<'a> {
         format!("{}-{}", self.name, pool.component)
     }
 
-    fn selector(&self, component: &str) -> Value {
-        json!({TOPOLOGY: self.name, COMPONENT: component})
+    pub(super) fn selector(&self, component: &str) -> Value {
+        json!({if component == GATEWAY { GATEWAY_OF } else { TOPOLOGY }: self.name, COMPONENT: component})
     }
 
     fn template(&self, component: &str, task: &Task) -> Value {

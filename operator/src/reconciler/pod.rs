@@ -1,7 +1,8 @@
-//! The pod of a worker or a job. It meets the restricted Pod Security Standard, and has no access to the API.
+//! The pod of a worker, a gateway or a job. It meets the restricted Pod Security Standard, and has no access to the API.
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use ebbway_crds::Terminals;
 use serde_json::{Value, json};
 
 use super::objects::Objects;
@@ -12,8 +13,12 @@ pub const FILE_KEY: &str = "topology.yaml";
 /// Where `ebbway` looks for them by default.
 const SECRETS_FOLDER: &str = "/var/run/secrets/ebbway";
 
+/// Whatever that of the Service is, as a pod may not take a low one.
+pub const TERMINALS_PORT: u16 = 6808;
+
 pub enum Task<'a> {
     Work { role: &'a str },
+    Gateway(&'a Terminals),
     Trial,
     Purge,
 }
@@ -27,6 +32,9 @@ fn arguments(task: &Task, skips_expired: bool) -> Vec<String> {
     let line = match task {
         Task::Work { role } => {
             format!("{worker} --role {role} --limits /var/run/ebbway/{LIMITS_KEY} --listen 0.0.0.0:{PORT}")
+        }
+        Task::Gateway(_) => {
+            format!("gateway {file} --terminals 0.0.0.0:{TERMINALS_PORT} --listen 0.0.0.0:{PORT}")
         }
         Task::Trial => format!("{worker} --trial"),
         Task::Purge => format!("purge {file} --yes"),
@@ -43,12 +51,16 @@ fn volumes(objects: &Objects, task: &Task) -> Vec<(String, Value)> {
         );
         json!({"configMap": {"name": objects.fences_name(index), "items": items}})
     }));
+    let mut spec = objects.valid.spec.clone();
+    if let Task::Gateway(_) = task {
+        let annotation = json!({"fieldPath": format!("metadata.annotations['{}']", names::GATEWAY_FILE)});
+        files = vec![json!({"downwardAPI": {"items": [{"path": FILE_KEY, "fieldRef": annotation}]}})];
+        // It faces the network, so it gets no secret but Kafka's.
+        spec.sinks.clear();
+        spec.connections.iter_mut().for_each(|connections| connections.redis = None);
+    }
     let mut keys = BTreeMap::<&str, BTreeSet<&str>>::new();
-    objects
-        .valid
-        .spec
-        .secrets()
-        .for_each(|secret| _ = keys.entry(&secret.name).or_default().insert(&secret.key));
+    spec.secrets().for_each(|secret| _ = keys.entry(&secret.name).or_default().insert(&secret.key));
     // They are optional so that the worker starts, and says which is missing.
     let secrets = Vec::from_iter(keys.iter().map(|(name, keys)| {
         let items =
@@ -80,18 +92,22 @@ pub fn spec(objects: &Objects, task: &Task) -> Value {
         .zip(&volumes)
         .map(|(folder, volume)| json!({"name": volume["name"], "mountPath": folder}));
     let is_worker = matches!(task, Task::Work { .. });
+    let terminals = if let Task::Gateway(terminals) = task { Some(terminals) } else { None };
+    let is_a_server = is_worker || terminals.is_some();
+    let resources =
+        terminals.map_or(workers.resources, |terminals| terminals.gateway.as_ref()?.resources.clone());
     let probe = |path: &str, period_s: u32, failures: u32| {
-        is_worker.then(|| json!({"httpGet": {"path": path, "port": "http"}, "periodSeconds": period_s, "timeoutSeconds": 5, "failureThreshold": failures}))
+        is_a_server.then(|| json!({"httpGet": {"path": path, "port": "http"}, "periodSeconds": period_s, "timeoutSeconds": 5, "failureThreshold": failures}))
     };
     json!({
         "automountServiceAccountToken": false,
         "enableServiceLinks": false,
-        "restartPolicy": if is_worker { "Always" } else { "OnFailure" },
+        "restartPolicy": if is_a_server { "Always" } else { "OnFailure" },
         "securityContext": {"runAsNonRoot": true, "seccompProfile": {"type": "RuntimeDefault"}},
         "imagePullSecrets": settings.image_pull_secrets,
         "nodeSelector": workers.node_selector,
         "tolerations": workers.tolerations,
-        // A job must find room beside the workers, whatever keeps those apart.
+        // A job or a gateway must find room beside the workers, whatever keeps those apart.
         "affinity": if is_worker { workers.affinity } else { workers.affinity.map(|affinity| json!({"nodeAffinity": affinity["nodeAffinity"]})) },
         "topologySpreadConstraints": workers.topology_spread_constraints.filter(|_| is_worker),
         "volumes": volumes,
@@ -101,8 +117,8 @@ pub fn spec(objects: &Objects, task: &Task) -> Value {
             "imagePullPolicy": settings.image_pull_policy,
             "args": arguments(task, workers.skip_expired == Some(true)),
             "env": settings.env,
-            "ports": is_worker.then(|| json!([{"name": "http", "containerPort": PORT, "protocol": "TCP"}])),
-            "resources": workers.resources.or_else(|| settings.resources.clone()),
+            "ports": is_a_server.then(|| json!([{"name": "http", "containerPort": PORT, "protocol": "TCP"}])),
+            "resources": resources.or_else(|| settings.resources.clone()),
             "volumeMounts": Vec::from_iter(mounts),
             "startupProbe": probe("/healthz", 1, 600),
             "readinessProbe": probe("/readyz", 2, 3),

@@ -94,16 +94,17 @@ async fn apply_pools(site: &mut Site<'_>, objects: &Objects<'_>) -> Result<(), F
         site.apply::<PodDisruptionBudget>(&objects.disruption_budget(pool)).await?;
         site.existing::<Deployment>(&objects.pool_name(pool)).await?;
     }
+    let mut wanted = super::gateway::apply(site, objects).await?;
+    wanted.extend(pools.iter().map(|pool| objects.pool_name(pool)));
     let mut deployments = Vec::new();
     for pool in &pools {
         deployments.push(site.apply(&objects.deployment(pool, is_held)).await?);
     }
     site.deployments = deployments;
-    let is_of_a_pool =
-        |object: &ObjectMeta| pools.iter().any(|pool| object.name == Some(objects.pool_name(pool)));
-    site.prune::<Deployment>(is_of_a_pool).await?;
-    site.prune::<Service>(is_of_a_pool).await?;
-    site.prune::<PodDisruptionBudget>(is_of_a_pool).await?;
+    let is_wanted = |object: &ObjectMeta| object.name.as_ref().is_some_and(|name| wanted.contains(name));
+    site.prune::<Deployment>(is_wanted).await?;
+    site.prune::<Service>(is_wanted).await?;
+    site.prune::<PodDisruptionBudget>(is_wanted).await?;
     if !is_held {
         site.prune::<Job>(|_| false).await?;
         prune_config_maps(site, &[revision]).await?;

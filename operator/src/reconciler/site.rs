@@ -29,8 +29,9 @@ pub enum Failure {
 pub struct Site<'a> {
     pub cluster: &'a Cluster,
     pub topology: &'a Topology,
-    /// Kept up with our own changes.
+    /// Those of the workers. They and the gateway's are kept up with our own changes.
     pub deployments: Vec<Deployment>,
+    pub gateway: Option<Deployment>,
     pub pods: Vec<Arc<OurPod>>,
 }
 
@@ -52,7 +53,10 @@ impl<'a> Site<'a> {
         let mut deployments: Vec<Deployment> =
             cluster.beside(topology).list(&labelled(topology)).await?.items;
         deployments.retain(|deployment| topology.owns(&deployment.metadata));
-        Ok(Self { cluster, topology, deployments, pods: cluster.pods_of(topology) })
+        let gateway = deployments
+            .extract_if(.., |deployment| label_of(deployment, names::COMPONENT) == names::GATEWAY)
+            .last();
+        Ok(Self { cluster, topology, deployments, gateway, pods: cluster.pods_of(topology) })
     }
 
     /// The one that reads the sources.
@@ -62,6 +66,13 @@ impl<'a> Site<'a> {
 
     pub fn workers(&self) -> impl Iterator<Item = &OurPod> {
         self.pods.iter().map(|pod| &**pod).filter(|pod| pod.is_a_worker() && pod.may_be_working())
+    }
+
+    pub fn gateways(&self) -> impl Iterator<Item = &OurPod> {
+        self.pods
+            .iter()
+            .map(|pod| &**pod)
+            .filter(|pod| pod.label(names::COMPONENT) == names::GATEWAY && pod.may_be_working())
     }
 
     pub fn has_workers_other_than(&self, revision: &str) -> bool {

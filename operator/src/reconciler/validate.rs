@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use ebbway_crds::{API_VERSION, KafkaTopic, Manifest, Problem, SdoPolicySpec, StreamTopologySpec};
+use ebbway_crds::{
+    API_VERSION, Connections, KafkaTopic, Manifest, Problem, SdoPolicySpec, StreamTopologySpec, Terminals,
+};
 use ebbway_local::{fences, support};
 use ebbway_tables::{Customs, Plan};
 use kube::ResourceExt;
@@ -24,6 +26,8 @@ pub struct Valid {
     pub image: String,
     /// What the workers run. It leaves out all that can change with no restart.
     pub file: String,
+    /// What a gateway runs. It leaves out the stages and the rest, so that an edit of those drops no connection.
+    pub gateway_file: Option<String>,
     pub config_maps: ConfigMaps,
     pub revision: String,
     pub has_stage_workers: bool,
@@ -58,6 +62,7 @@ pub fn validate(
     let revision = short_hash(&json!([file, manifest.config_maps, image]));
     spec.sdo_policy = topology.policy().map(String::from);
     Ok(Valid {
+        gateway_file: gateway_file(&name, &spec),
         spec,
         policy,
         prefix,
@@ -118,14 +123,35 @@ fn has_custom_stages(spec: &StreamTopologySpec) -> bool {
 
 fn file(name: &str, spec: &StreamTopologySpec, policy: &SdoPolicySpec) -> String {
     let lasting = SdoPolicySpec { retention: policy.retention, ..SdoPolicySpec::default() };
-    let spec = StreamTopologySpec {
+    let mut spec = StreamTopologySpec {
         parallelism: 1,
         stage_parallelism: None,
         workers: None,
         deletion_policy: Default::default(),
         ..spec.clone()
     };
+    for terminals in spec.sources.iter_mut().filter_map(|source| source.terminals.as_mut()) {
+        *terminals = Terminals { obd: terminals.obd.clone(), ..Terminals::default() };
+    }
     Manifest::write(name, &spec, &lasting)
+}
+
+fn gateway_file(name: &str, spec: &StreamTopologySpec) -> Option<String> {
+    let mut source = spec.terminals()?.1.clone();
+    source.terminals.as_mut()?.gateway = None;
+    let connections = spec.connections.clone().map(|connections| Connections { redis: None, ..connections });
+    let own = json!({
+        "partitions": spec.partitions,
+        "unshiftedRegions": spec.unshifted_regions,
+        "connections": connections,
+        // No topology is without a stage.
+        "stages": [{"name": if source.name == "_" { "__" } else { "_" }, "input": source.name, "alarms": {}}],
+        "sources": [source],
+    });
+    Some(
+        json!({"apiVersion": API_VERSION, "kind": "StreamTopology", "metadata": {"name": name}, "spec": own})
+            .to_string(),
+    )
 }
 
 /// Returns whether there are stages that need workers of their own.

@@ -5,26 +5,9 @@ use ebbway_tables::{Customs, Knowledge, Plan, SourceFacts, Surroundings};
 
 /// What the resource's schema allows and `ebbway` cannot run.
 pub fn unsupported(topology: &StreamTopologySpec) -> Vec<Problem> {
-    let formats = topology.sources.iter().enumerate().filter_map(|(index, source)| {
-        let (field, message) = match source.format {
-            Format::Jt808 => (".format", "this version does not read jt808"),
-            Format::Nmea => (".format", "only `ebbway-edge` reads nmea"),
-            _ if source.time.is_none() => {
-                ("", "has no `time`, so only `ebbway-edge` can read it, from its connector")
-            }
-            _ => return None,
-        };
-        Some(Problem::new(format!("spec.sources[{index}]{field}"), message))
-    });
-    let stages = topology
-        .stages
-        .iter()
-        .enumerate()
-        .filter(|(_, stage)| stage.trips.is_some() || stage.fatigue.is_some());
-    let stages = stages.map(|(index, _)| {
-        Problem::new(format!("spec.stages[{index}]"), "this version does not run trips and fatigue stages")
-    });
-    formats.chain(stages).collect()
+    let undated = topology.sources.iter().enumerate().filter(|(_, source)| source.time.is_none());
+    let message = "has no `time`, so only `ebbway-edge` can read it, from its connector";
+    undated.map(|(index, _)| Problem::new(format!("spec.sources[{index}]"), message)).collect()
 }
 
 /// The sources that some stage reads, each with its index.
@@ -49,7 +32,9 @@ pub fn plan_for_workers(
 /// What keeps workers from running a topology.
 pub fn problems_for_workers(topology: &StreamTopologySpec, outline: &Plan) -> Vec<Problem> {
     let of_sources = used_sources(topology, outline).filter_map(|(index, source)| {
-        let message = if source.kafka.is_none() {
+        let message = if source.format == Format::Nmea {
+            "a worker does not read nmea: send it through `ebbway-edge`"
+        } else if source.kafka.is_none() {
             "a worker needs its topic, as in `kafka: {topic: fleet.positions}`"
         } else if used_sources(topology, outline)
             .any(|(other, earlier)| other < index && earlier.kafka == source.kafka)

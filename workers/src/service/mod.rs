@@ -2,6 +2,8 @@
 
 pub mod command;
 pub mod failure;
+pub mod http;
+pub mod telemetry;
 
 use std::{io, path::Path};
 
@@ -11,6 +13,8 @@ use ebbway_kafka::{Cluster, Place, Settings, TopicSettings};
 pub use ebbway_local::SecretFolder;
 use ebbway_local::{TopologyFile, support::missing_connections};
 use ebbway_tables::Customs;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
 
 /// A topology, with the way to its Kafka cluster.
 pub struct Deployment {
@@ -51,8 +55,22 @@ impl Deployment {
 
     /// The log of commands, which is the only record of the fences that they set.
     pub async fn control_log(&self) -> Result<Place> {
-        let topic = self.name("control");
-        self.cluster.ensure_topic(&topic, TopicSettings { partitions: 1, keeps_for_ever: true }).await?;
+        self.log("control", true).await
+    }
+
+    /// Who is enrolled, and the hashes of their codes.
+    pub async fn roster_log(&self) -> Result<Place> {
+        self.log("terminals", true).await
+    }
+
+    /// What terminals are to be told, and what they have answered.
+    pub async fn downlink_log(&self) -> Result<Place> {
+        self.log("downlink", false).await
+    }
+
+    async fn log(&self, suffix: &str, keeps_for_ever: bool) -> Result<Place> {
+        let topic = self.name(suffix);
+        self.cluster.ensure_topic(&topic, TopicSettings { partitions: 1, keeps_for_ever }).await?;
         Ok(Place { topic, partition: 0 })
     }
 }
@@ -76,4 +94,16 @@ where
 /// Libraries' records are left out: they may quote URLs, which can be secrets.
 pub fn our_own() -> tracing_subscriber::filter::Targets {
     tracing_subscriber::filter::Targets::new().with_target("ebbway", tracing::Level::INFO)
+}
+
+pub fn stop_on_signal() -> Result<CancellationToken> {
+    let stop = CancellationToken::new();
+    for kind in [SignalKind::terminate(), SignalKind::interrupt()] {
+        let (mut signals, stop) = (signal(kind)?, stop.clone());
+        tokio::spawn(async move {
+            signals.recv().await;
+            stop.cancel();
+        });
+    }
+    Ok(stop)
 }

@@ -2,7 +2,6 @@
 
 mod board;
 mod control;
-mod http;
 mod journal;
 mod limits;
 mod live;
@@ -14,23 +13,23 @@ mod source;
 mod stint;
 mod supervisor;
 mod task;
-mod telemetry;
 mod uplinks;
 mod webhook;
 
 use std::{net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, ensure};
+use axum::{Router, http::header::CONTENT_TYPE, routing::get};
 use ebbway_fleet::Registry;
 use ebbway_kafka::Fetcher;
 use ebbway_local::{
     TopologyFile,
+    managed::REPORT_PATH,
     support::{plan_for_workers, problems_for_workers},
 };
 use ebbway_redis::Redis;
 use ebbway_tables::{Customs, Plan};
 use futures::future::join_all;
-use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use self::{
@@ -41,7 +40,6 @@ use self::{
     sinks::Routes,
     source::Source,
     supervisor::{Readiness, Supervisor},
-    telemetry::Telemetry,
     webhook::Webhook,
 };
 use crate::{
@@ -49,6 +47,8 @@ use crate::{
     service::{
         self, Deployment, SecretFolder,
         failure::{is_lasting, persist},
+        http, stop_on_signal,
+        telemetry::Telemetry,
     },
 };
 
@@ -129,7 +129,7 @@ pub fn work(arguments: &Arguments, customs: &Customs) -> Result<()> {
     let registry = fences::registry(&deployment.file, &arguments.fences)?;
     let mut webhooks = Webhook::all(&deployment, &arguments.secrets)?;
     webhooks.retain(|_| arguments.role != Role::Stages);
-    let telemetry = Telemetry::start(&deployment.file.manifest.name)?;
+    let telemetry = Telemetry::start("ebbway-worker", &deployment.file.manifest.name)?;
     let result = service::run(async {
         let (stop, readiness) = (stop_on_signal()?, Arc::new(Readiness::default()));
         let metrics = Arc::new(Metrics::new(&telemetry.meter()));
@@ -138,7 +138,11 @@ pub fn work(arguments: &Arguments, customs: &Customs) -> Result<()> {
             let trial = async { task::examine_state(&starting.await?).await };
             return stop.run_until_cancelled(trial).await.context("the trial was stopped")?;
         }
-        http::serve(arguments.listen, readiness.clone(), telemetry.registry.clone(), metrics).await?;
+        let report = async move || {
+            ([(CONTENT_TYPE, "application/json")], serde_json::json!(metrics.report()).to_string())
+        };
+        let (more, shown) = (Router::new().route(REPORT_PATH, get(report)), readiness.clone());
+        http::serve(arguments.listen, move || shown.is_ready(), telemetry.registry.clone(), more).await?;
         match stop.run_until_cancelled(starting).await {
             Some(worker) => Arc::new(worker?).serve(webhooks, readiness, &stop).await,
             None => Ok(()),
@@ -153,18 +157,6 @@ fn require_runnable(file: &TopologyFile) -> Result<()> {
     let problems = problems_for_workers(topology, &file.outline);
     ensure!(problems.is_empty(), file.refuse(problems));
     plan_for_workers(topology, &file.customs, |_| 1).map(drop).map_err(|problem| file.refuse([problem]))
-}
-
-fn stop_on_signal() -> Result<CancellationToken> {
-    let stop = CancellationToken::new();
-    for kind in [SignalKind::terminate(), SignalKind::interrupt()] {
-        let (mut signals, stop) = (signal(kind)?, stop.clone());
-        tokio::spawn(async move {
-            signals.recv().await;
-            stop.cancel();
-        });
-    }
-    Ok(stop)
 }
 
 impl Worker {

@@ -9,10 +9,13 @@ use std::{
 use anyhow::Result;
 use ebbway_crds::Sink;
 use ebbway_engine::Event;
-use ebbway_kafka::{Outgoing, Publisher};
+use ebbway_kafka::{Outgoing, Place, Publisher};
 use ebbway_records::Rejection;
 
-use crate::service::{Deployment, failure::Refusal};
+use crate::{
+    gateway::Texts,
+    service::{Deployment, failure::Refusal},
+};
 
 /// Escaping can make a text six times as long, and no record may be too large for the dead-letter topic.
 const MAX_REJECTED_TEXT_BYTES: usize = 16 << 10;
@@ -22,6 +25,7 @@ pub struct Routes {
     topics: Vec<(Sink, String)>,
     /// For a topology with no sinks.
     standard_output: Option<File>,
+    drivers: Option<(Texts, Place)>,
     dead_letter_topic: String,
 }
 
@@ -35,7 +39,9 @@ impl Routes {
         let topology = &deployment.file.manifest.topology;
 
         let mut topics = Vec::new();
-        for sink in topology.sinks.iter().filter(|sink| sink.live_view.is_none()).cloned() {
+        for sink in
+            topology.sinks.iter().filter(|sink| sink.kafka.is_some() || sink.webhook.is_some()).cloned()
+        {
             let topic = sink
                 .kafka
                 .as_ref()
@@ -54,7 +60,11 @@ impl Routes {
             .then(|| io::stdout().as_fd().try_clone_to_owned())
             .transpose()?
             .map(File::from);
-        Ok(Self { topics, standard_output, dead_letter_topic })
+        let drivers = match Texts::of(topology) {
+            Some(texts) => Some((texts, deployment.downlink_log().await?)),
+            None => None,
+        };
+        Ok(Self { topics, standard_output, drivers, dead_letter_topic })
     }
 
     pub async fn send_event(&self, event: &Event, bytes: &[u8], publisher: &mut Publisher) -> Result<()> {
@@ -62,6 +72,11 @@ impl Routes {
         let key = Some(if event.key.is_empty() { event.stage.as_str() } else { &event.key });
         for (_, topic) in self.topics.iter().filter(|(sink, _)| sink.takes(&event.stage)) {
             publisher.send(Outgoing { topic, partition: None, key, bytes }).await?;
+        }
+        if let Some((texts, log)) = &self.drivers {
+            for notice in texts.notices(event.kind, bytes) {
+                publisher.send(Outgoing::to(log, &serde_json::to_vec(&notice)?)).await?;
+            }
         }
         if let Some(mut output) = self.standard_output.as_ref() {
             output

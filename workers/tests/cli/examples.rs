@@ -1,6 +1,5 @@
 use std::{fs, process::Stdio};
 
-use serde_json::json;
 
 use crate::harness::*;
 
@@ -65,9 +64,4 @@ fn check_shows_a_mistake_with_its_line_and_a_suggestion() {
             "{message}"
         );
     }
-}
-
-#[test]
-fn a_stage_that_this_version_lacks_is_refused() {
-    assert!(Job::new(&[json!({"trips": {}})]).refusal("--input cars=-").contains("does not run trips"));
 }

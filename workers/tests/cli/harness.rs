@@ -36,6 +36,18 @@ pub fn places(easts_m: &[i32]) -> String {
     track((0..).step_by(10).zip(easts_m).map(|(second, &east_m)| (second, east_m, 30)))
 }
 
+/// The same, for legs of (seconds, km/h) with a fix every 10 s. A negative speed is a silence.
+pub fn journey(legs: &[(i64, i32)]) -> String {
+    let (mut second, mut east_m, mut rows) = (0, 0.0, row("car", 0, at(0.0, 0.0), 0.0));
+    for &(seconds, speed) in legs {
+        for _ in 0..seconds / 10 {
+            (second, east_m) = (second + 10, east_m + f64::from(speed.max(0)) / 0.36);
+            rows.extend((speed >= 0).then(|| row("car", second, at(east_m, 0.0), speed.into())));
+        }
+    }
+    rows
+}
+
 pub fn feature(geometry: &str, coordinates: Value, properties: Value) -> Value {
     json!({"type": "Feature", "properties": properties, "geometry": {"type": geometry, "coordinates": coordinates}})
 }
@@ -87,11 +99,15 @@ impl Job {
         Self::new(&[json!({"overspeed": settings})])
     }
 
-    /// Both stages, on half a day of a simulated fleet in `fleet.csv`.
+    /// All stages of fixes, on half a day of a simulated fleet in `fleet.csv`.
     pub fn fleet(simulation: &str) -> Self {
         let mut job = Self::new(&[
             json!({"geofence": {"dwell": "30s", "crossings": true}}),
             json!({"overspeed": {"limit": 65}}),
+            json!({"trips": {"stops": true, "slow": {"below": 30, "minDuration": "10s"}}}),
+            json!({"fatigue": {"driving": "40m", "daily": "2h"}}),
+            json!({"harsh": {"acceleration": 1, "braking": 1}}),
+            json!({"route": {"fences": ["city-0", "home"]}}),
         ]);
         let simulate = format!(
             "simulate --duration 12h --cities 3 --edges 60 --fences made.geojson --output fleet.csv {simulation}"
@@ -210,11 +226,17 @@ impl Outcome {
         self.stats[group][name].as_u64().unwrap()
     }
 
+    /// These fields of each event of one type.
+    pub fn details(&self, kind: &str, fields: &[&str]) -> Value {
+        let events = self.events.iter().filter(|event| event["type"] == kind);
+        events.map(|event| Value::from_iter(fields.iter().map(|field| event[field].clone()))).collect()
+    }
+
     /// Such as `enter depot 0, exit depot 30` or `start 10, end 20`.
     pub fn timeline(&self) -> String {
         let describe = |event: &Value| {
             let time: jiff::Timestamp = event["time"].as_str().unwrap().parse().unwrap();
-            let (_, kind) = event["type"].as_str().unwrap().split_once('.').unwrap();
+            let kind = event["type"].as_str().unwrap().rsplit('.').next().unwrap();
             let fence = event["fence"].as_str().map(|fence| format!(" {fence}")).unwrap_or_default();
             format!("{kind}{fence} {}", (time.as_millisecond() - START_S * 1000) as f64 / 1000.0)
         };

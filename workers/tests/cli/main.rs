@@ -1,7 +1,9 @@
 //! The `ebbway` binary, run as users run it.
 
+mod behaviour;
 mod cleaning;
 mod determinism;
+mod device_logs;
 mod examples;
 mod fences;
 mod harness;
@@ -9,4 +11,5 @@ mod inputs;
 mod queries;
 mod speeding;
 mod state;
+mod trips;
 mod tune;

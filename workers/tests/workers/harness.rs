@@ -113,9 +113,27 @@ impl Site {
     }
 
     pub fn launch(&self, flags: &str, environment: &[(&str, &str)]) -> Result<Worker> {
+        self.spawn(&format!("worker site.yaml --listen 127.0.0.1:0 --secrets secrets {flags}"), environment)
+    }
+
+    /// The source becomes one of terminals, with these settings.
+    pub fn of_terminals(settings: Value) -> Result<Self> {
+        let mut site = Self::new()?;
+        site.spec["sources"] = json!([{"name": "cars", "format": "jt808", "terminals": settings, "kafka": {"topic": site.name}}]);
+        Ok(site)
+    }
+
+    /// A gateway that is listening, and its address for terminals.
+    pub fn gateway(&self, address: &str) -> Result<(Worker, String)> {
+        let gateway =
+            self.spawn(&format!("gateway site.yaml --listen 127.0.0.1:0 --terminals {address}"), &[])?;
+        let address = gateway.server.logged_after(" terminals on ")?;
+        Ok((gateway, address))
+    }
+
+    pub fn spawn(&self, arguments: &str, environment: &[(&str, &str)]) -> Result<Worker> {
         let log = self.path(&format!("worker{}.log", self.workers.fetch_add(1, Ordering::Relaxed)));
-        let mut command =
-            self.command(&format!("worker site.yaml --listen 127.0.0.1:0 --secrets secrets {flags}"))?;
+        let mut command = self.command(arguments)?;
         Ok(Worker { server: Server::start(command.envs(environment.iter().copied()), &log)? })
     }
 

@@ -2,6 +2,7 @@
 
 mod edits;
 mod faults;
+mod gateway;
 mod harness;
 mod http;
 mod managed;
@@ -9,3 +10,4 @@ mod operations;
 mod queries;
 mod refusals;
 mod servers;
+mod terminals;

@@ -7,7 +7,7 @@ use ebbway_sdo::Handle;
 
 use super::{Partition, rows::Origin};
 use crate::{
-    Feed, Output,
+    Feed, Output, Report,
     track::{Move, Provisional},
 };
 
@@ -17,6 +17,25 @@ impl Partition {
         let row = &feed.batch.rows[index as usize];
         let (fix, origin) = (row.fix(), Origin::Row(feed, row));
         let vehicle = self.subjects.object_mut(handle);
+        if self.pipeline.reads_reports {
+            let fix = if row.signals.lacks_fix { vehicle.track.latest } else { Some(fix) };
+            vehicle.report(
+                &self.pipeline,
+                key,
+                &Report { time: row.clock_claim, signals: row.signals, fix },
+                output,
+            );
+        }
+        if row.signals.lacks_fix {
+            if vehicle.track.latest.is_none() {
+                vehicle.track.heard_at = self.now;
+            }
+            return self.reject(
+                origin.rejection(Fault::NoFix, "the receiver had no fix".into()),
+                key,
+                output,
+            );
+        }
         if vehicle.track.had_a_false_start(&fix, self.now) && self.pipeline.max_speed_kmh.is_some() {
             vehicle.start_over(&self.pipeline);
         }
@@ -93,7 +112,8 @@ impl Partition {
                 Move::Relocation => false,
                 Move::Jump { reason } => return Err(reason),
             };
-        vehicle.step(&self.pipeline, key, &mut fix, continuous, self.now, output);
+        let ignition = if let Origin::Row(_, row) = origin { row.signals.ignition } else { None };
+        vehicle.step(&self.pipeline, key, (&mut fix, ignition), continuous, self.now, output);
         if self.admit(handle, key, fix.time, origin, output) {
             self.accounts.corrected += u64::from(fix.time_corrected);
             self.accounts.with_speed += u64::from(fix.speed_kmh.is_some());

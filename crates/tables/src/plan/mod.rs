@@ -123,7 +123,7 @@ impl Plan {
             (Pipeline::default(), topology.sources.get(segment), &self.segments[segment]);
         let position = source.and_then(|source| source.position.as_ref());
         pipeline.flow = flow.clone();
-        pipeline.tracks_vehicles = source.is_some_and(Source::has_position);
+        pipeline.tracks_vehicles = source.is_some_and(|source| source.position.is_some());
         pipeline.max_speed_kmh =
             position.filter(|position| position.clean).map(|position| position.max_speed);
         // A key must outlast its windows, or it could return to one that has been evaluated.
@@ -272,16 +272,18 @@ impl Planner<'_> {
 
     /// It is run with the source's fixes, so only its events are of interest here.
     fn vehicle_stage(&self, stage: &Stage, input: Stream) -> Stream {
-        let (fields, dated_back): (&[&str], _) = match (&stage.geofence, &stage.overspeed) {
-            (Some(geofence), _) if geofence.dwell.0.is_zero() && !geofence.crossings => {
-                (&["lat", "lon", "fence", "reason"], Duration::ZERO)
+        let dated_back = match stage {
+            Stage { geofence: Some(geofence), .. } if geofence.dwell.0.is_zero() && !geofence.crossings => {
+                Duration::ZERO
             }
-            (Some(geofence), _) => (&["lat", "lon", "fence", "reason"], geofence.dwell.0 + SILENCE),
-            (_, Some(overspeed)) => {
-                (&["lat", "lon", "limit", "duration", "peak"], overspeed.min_duration.0 + SILENCE)
-            }
-            _ => (&["lat", "lon", "distance", "duration"], SILENCE),
+            Stage { geofence: Some(geofence), .. } => geofence.dwell.0 + SILENCE,
+            Stage { overspeed: Some(overspeed), .. } => overspeed.min_duration.0 + SILENCE,
+            Stage { route: Some(route), .. } => route.min_duration.0 + SILENCE,
+            Stage { trips: Some(trips), .. } => trips.idling.unwrap_or_default().0 + 2 * SILENCE,
+            Stage { fatigue: Some(fatigue), .. } => fatigue.rest.0 + SILENCE,
+            _ => Duration::ZERO,
         };
+        let fields = stage.vehicle_events().map_or(&[][..], |(_, fields)| fields);
         self.events(stage, event_table(fields, Knowledge::Complete), dated_back, input)
     }
 

@@ -13,7 +13,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use ebbway_e2e::{
     kafka::{self, Kafka},
-    measure::Usage,
+    measure::{Usage, median},
     mosquitto::{self, Mosquitto},
     repository,
     server::{Server, eventually},
@@ -244,10 +244,7 @@ pub fn compare(load: Load, folder: &Path) -> Result<()> {
         rates[1].push(rate(&kafka, folder, false)?);
         eprintln!("{rates:.0?}");
     }
-    let [bare, agent] = rates.map(|mut rates| {
-        rates.sort_by(f64::total_cmp);
-        rates[rates.len() / 2]
-    });
+    let [bare, agent] = rates.map(median);
     println!("\n| | MQTT messages a second |\n|---|--:|\n| A bare subscriber | {bare:.0} |");
     println!("| `ebbway-edge` | {agent:.0}, or {:.0}% |", 100.0 * agent / bare);
     println!("\n| | Peak RSS | |\n|---|--:|---|");

@@ -25,13 +25,44 @@ const CONTENDERS: [(&str, Contender); 4] = [
     ("Ebbway, `--order time`", Contender::Ebbway { order: "time" }),
 ];
 
-pub fn compare(load: Load, folder: &Path) -> Result<()> {
-    let (input, events) = (|rows| folder.join(format!("{rows}.csv")), folder.join("events.jsonl"));
+const OTHER_STAGES: &str = "
+    - {name: speeding, input: cars, overspeed: {limit: 80}}
+    - {name: trips, input: cars, trips: {stops: true, slow: {}}}
+    - {name: tired, input: cars, fatigue: {daily: 8h}}
+    - {name: driving, input: cars, harsh: {}}
+    - {name: detours, input: cars, route: {}}
+";
+
+fn with_inputs(load: Load, folder: &Path, work: impl FnOnce() -> Result<()>) -> Result<()> {
+    let input = |rows| folder.join(format!("{rows}.csv"));
     for rows in load.sizes() {
         Usage::of(&mut load.simulate(rows, folder)?, &input(rows))?;
         // Otherwise the kernel writes it out during the first measurements.
         File::open(input(rows))?.sync_all()?;
     }
+    work()?;
+    Ok(load.sizes().into_iter().try_for_each(|rows| fs::remove_file(input(rows)))?)
+}
+
+pub fn compare_stages(load: Load, folder: &Path) -> Result<()> {
+    let fences = fs::read_to_string(repository("e2e/fences.yaml"))?;
+    let measure = |more: &&str, rows| {
+        fs::write(folder.join("stages.yaml"), format!("{fences}{more}"))?;
+        let arguments =
+            format!("run stages.yaml --order arrival --fences fences.geojson --input cars={rows}.csv");
+        Ok((Usage::quiet(ebbway(folder)?.args(arguments.split(' ')), &folder.join("log"))?, None))
+    };
+    with_inputs(load, folder, || {
+        report::compare("Stages", load, &[("`geofence`", ""), ("All stages of fixes", OTHER_STAGES)], measure)
+    })
+}
+
+pub fn compare(load: Load, folder: &Path) -> Result<()> {
+    with_inputs(load, folder, || compare_with_flink(load, folder))
+}
+
+fn compare_with_flink(load: Load, folder: &Path) -> Result<()> {
+    let (input, events) = (|rows| folder.join(format!("{rows}.csv")), folder.join("events.jsonl"));
     report::compare("From a file", load, &CONTENDERS, |contender, rows| {
         let mut command;
         match contender {
@@ -51,6 +82,5 @@ pub fn compare(load: Load, folder: &Path) -> Result<()> {
             }
         }
         Ok((Usage::of(&mut command, &events)?, Some(Digest::of_file(&events, report::fence_identity)?)))
-    })?;
-    Ok(load.sizes().into_iter().try_for_each(|rows| fs::remove_file(input(rows)))?)
+    })
 }

@@ -3,6 +3,7 @@
 mod bare;
 mod edge;
 mod files;
+mod gateway;
 mod latency;
 mod report;
 mod topic;
@@ -62,6 +63,10 @@ enum Part {
     Tuner,
     /// The memory of the edge agent, and its rate beside a bare MQTT subscriber
     Edge,
+    /// A gateway's memory for a connection, and its rate beside a bare producer
+    Gateway,
+    /// All stages for vehicles beside `geofence` alone
+    Stages,
     #[command(hide = true)]
     Bare(bare::Arguments),
 }
@@ -117,6 +122,8 @@ fn main() -> Result<()> {
         Some(Part::WindowsTopic) => windows::compare_on_a_topic(load, folder),
         Some(Part::Tuner) => tuner::compare(load, folder),
         Some(Part::Edge) => edge::compare(load, folder),
+        Some(Part::Gateway) => gateway::compare(load, folder),
+        Some(Part::Stages) => files::compare_stages(load, folder),
         Some(_) => latency::compare(load, folder),
         None => [
             files::compare,
@@ -127,6 +134,8 @@ fn main() -> Result<()> {
             windows::compare_on_a_topic,
             tuner::compare,
             edge::compare,
+            gateway::compare,
+            files::compare_stages,
         ]
         .into_iter()
         .try_for_each(|compare| compare(load, folder)),

@@ -17,6 +17,7 @@ use crate::{
     decode::Decoding,
     pieces::Pieces,
     progress::{Counted, Counter},
+    translate::{Translated, Translator},
 };
 
 const BUFFER_BYTES: usize = 64 << 10;
@@ -28,6 +29,7 @@ pub struct Input {
     /// Known for regular files, which alone can be read twice.
     pub(crate) len: Option<u64>,
     pub schema: Schema,
+    pub translator: Option<Translator>,
     /// An input that cannot be read twice, once its start has been looked at.
     begun: Cell<Option<Pieces>>,
     encoding: Option<&'static Encoding>,
@@ -44,6 +46,7 @@ impl Input {
                 path: None,
                 len: None,
                 schema,
+                translator: None,
                 begun,
                 encoding,
             });
@@ -55,6 +58,7 @@ impl Input {
             path: Some(path.into()),
             len: metadata.is_file().then_some(metadata.len()),
             schema,
+            translator: None,
             begun,
             encoding,
         })
@@ -130,9 +134,12 @@ impl Input {
             _ => Box::new(raw),
         };
         let mut text = DecodeReaderBytesBuilder::new();
-        Ok(Box::new(
-            text.encoding(self.encoding).bom_override(true).utf8_passthru(true).strip_bom(true).build(bytes),
-        ))
+        let text =
+            text.encoding(self.encoding).bom_override(true).utf8_passthru(true).strip_bom(true).build(bytes);
+        Ok(match &self.translator {
+            Some(translator) => Box::new(Translated::new(text, translator())),
+            None => Box::new(text),
+        })
     }
 }
 

@@ -6,6 +6,7 @@ mod merge;
 mod pieces;
 mod progress;
 mod sort;
+mod translate;
 
 use std::{io, sync::Arc, thread};
 
@@ -13,6 +14,7 @@ use crossbeam_channel::{Receiver, bounded};
 use ebbway_records::{Batch, HeaderError};
 pub use input::{Input, fingerprint};
 pub use progress::{Phase, Progress};
+pub use translate::{Translate, Translator};
 
 use crate::{decode::Decoding, merge::Merge, sort::Sorter};
 

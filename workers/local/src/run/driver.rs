@@ -26,6 +26,8 @@ use super::{
 use crate::wall_time_before;
 
 const CHECKPOINT_PERIOD: Duration = Duration::from_secs(1);
+/// Terminals wait for it.
+const LISTENING_CHECKPOINT_PERIOD: Duration = Duration::from_millis(200);
 /// With much state the period grows, so that checkpoints take at most one part in so many of the time.
 const WORK_PER_CHECKPOINT: u32 = 30;
 const WRITE_BEHIND_BYTES: usize = 4 << 20;
@@ -66,6 +68,8 @@ pub struct Driver {
     /// When the oldest work that no checkpoint covers was handed out.
     unsaved_since: Option<Instant>,
     checkpoint_period: Duration,
+    batches_dealt: u64,
+    on_saved: Option<Box<dyn Fn(u64)>>,
     undecodable: u64,
     tallies: Vec<Tally>,
 }
@@ -83,7 +87,7 @@ impl Driver {
             crew,
             outlet,
             store,
-            input_names: inputs.files.iter().map(|file| file.name.to_string()).collect(),
+            input_names: inputs.names().into(),
             input_lanes: inputs.sources.iter().map(|&source| layout.segments[source]).collect(),
             lanes: layout.len(),
             order: inputs.order,
@@ -98,9 +102,16 @@ impl Driver {
             buffered_bytes: 0,
             unsaved_since: None,
             checkpoint_period: CHECKPOINT_PERIOD,
+            batches_dealt: 0,
+            on_saved: None,
             undecodable: 0,
             tallies: Vec::new(),
         }
+    }
+
+    pub fn report_to(&mut self, on_saved: Box<dyn Fn(u64)>, on_event: super::OnEvent) {
+        (self.on_saved, self.outlet.on_event, self.checkpoint_period) =
+            (Some(on_saved), Some(on_event), LISTENING_CHECKPOINT_PERIOD);
     }
 
     pub fn run(
@@ -156,6 +167,7 @@ impl Driver {
     }
 
     fn deal(&mut self, mut batch: Batch) -> Result<()> {
+        self.batches_dealt += 1;
         let rejected = std::mem::take(&mut batch.rejected);
         // A batch of rejections alone may have come just before the checkpoint or just after, so it counts as new.
         let is_new = self.position.rows + batch.rows.len().max(1) as u64 > self.rows_done_earlier;
@@ -295,8 +307,10 @@ impl Driver {
         let started = Instant::now();
         self.store_state()?;
         (self.unsaved_since, self.buffered_bytes) = (None, 0);
-        self.checkpoint_period =
-            (started.elapsed() * WORK_PER_CHECKPOINT).clamp(CHECKPOINT_PERIOD, 30 * CHECKPOINT_PERIOD);
+        self.on_saved.iter().for_each(|on_saved| on_saved(self.batches_dealt));
+        let least = if self.on_saved.is_some() { LISTENING_CHECKPOINT_PERIOD } else { CHECKPOINT_PERIOD };
+        self.checkpoint_period = (started.elapsed() * WORK_PER_CHECKPOINT)
+            .clamp(least, least * if self.on_saved.is_some() { 5 } else { 30 });
         Ok(())
     }
 

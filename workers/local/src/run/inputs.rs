@@ -44,6 +44,8 @@ pub struct Inputs {
     pub sources: Vec<usize>,
     pub order: Order,
     pub plan: Plan,
+    /// In place of files: one source's terminals.
+    pub is_listening: bool,
 }
 
 impl Inputs {
@@ -59,7 +61,22 @@ impl Inputs {
             let source = &topology.sources[index];
             let schema = Schema::new(source, &topology.unshifted_regions)
                 .with_context(|| format!("source `{name}`"))?;
-            files.push(Input::new(path, schema, source.encoding.as_deref())?);
+            let mut input = Input::new(path, schema, source.encoding.as_deref())?;
+            input.translator = super::device_logs::translator(source, &topology.unshifted_regions, path)?;
+            files.push(input);
+            sources.push(index);
+        }
+        let listened = topology
+            .terminals()
+            .map(|(index, ..)| index)
+            .filter(|index| file.outline.reads(*index) && !sources.contains(index));
+        if let Some(index) = listened {
+            let name = &topology.sources[index].name;
+            ensure!(
+                files.is_empty(),
+                "a run cannot read files while it listens for terminals: pass `--input {name}=PATH` too"
+            );
+            ensure!(order != Some(Order::Time), "terminals are read in the order of arrival");
             sources.push(index);
         }
         if let Some(index) =
@@ -72,7 +89,11 @@ impl Inputs {
         }
         let standard_inputs = files.iter().filter(|file| file.is_standard_input()).count();
         ensure!(standard_inputs <= 1, "only one input can be standard input");
-        let order = order.unwrap_or(if standard_inputs > 0 { Order::Arrival } else { Order::Time });
+        let order = order.unwrap_or(if standard_inputs > 0 || listened.is_some() {
+            Order::Arrival
+        } else {
+            Order::Time
+        });
         let most = if order == Order::Arrival { MAX_ARRIVAL_INPUTS } else { u16::MAX.into() };
         ensure!(
             files.len() <= most,
@@ -82,12 +103,21 @@ impl Inputs {
 
         let plan = plan(file, &mut files, &sources, order == Order::Time && !keeps_state)?;
         files.iter_mut().zip(&sources).for_each(|(file, &index)| plan.prepare(index, &mut file.schema));
-        Ok(Self { files, sources, order, plan })
+        Ok(Self { files, sources, order, plan, is_listening: listened.is_some() })
+    }
+
+    pub fn names(&self) -> Vec<String> {
+        self.files
+            .iter()
+            .map(|file| file.name.to_string())
+            .chain(self.is_listening.then(|| "terminals".into()))
+            .collect()
     }
 
     /// Whether a pause in the reading is a silence of the stream. One of several inputs could hold the others back.
     pub fn is_live(&self) -> bool {
-        self.order == Order::Arrival && matches!(&self.files[..], [only] if !only.is_file())
+        self.is_listening
+            || self.order == Order::Arrival && matches!(&self.files[..], [only] if !only.is_file())
     }
 
     /// Whether some stage depends on a speed field that no header vouches for.
@@ -110,7 +140,7 @@ impl Inputs {
             Vec::from_iter(self.sources.iter().map(source)),
             self.order == Order::Time,
         ))?;
-        Ok(ebbway_files::fingerprint(&self.files, &settings)?)
+        Ok(ebbway_files::fingerprint(&self.files, &settings)?.filter(|_| !self.is_listening))
     }
 }
 

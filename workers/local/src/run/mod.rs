@@ -1,6 +1,7 @@
 //! A whole topology in one process.
 
 mod crew;
+mod device_logs;
 mod driver;
 mod inputs;
 mod lane;
@@ -22,6 +23,7 @@ use ebbway_crds::{Manifest, Source};
 use ebbway_embedded::EmbeddedStore;
 use ebbway_engine::{Partition, Pipeline};
 use ebbway_files::Order;
+use ebbway_records::{Batch, MessageDecoder, Schema};
 use futures::executor::block_on;
 use signal_hook::consts::{SIGINT, SIGTERM};
 
@@ -62,7 +64,19 @@ pub struct Run<'a> {
     manifest: &'a Manifest,
     inputs: Inputs,
     started: Instant,
+    listener: Option<Listener>,
 }
+
+/// What feeds a run in place of files.
+pub struct Listener {
+    pub batches: crossbeam_channel::Receiver<Result<Batch, ebbway_files::Error>>,
+    /// Told after each checkpoint how many batches it covers.
+    pub on_saved: Box<dyn Fn(u64)>,
+    pub on_event: OnEvent,
+}
+
+/// Takes an event's type and its JSON.
+pub type OnEvent = Box<dyn Fn(&str, &[u8])>;
 
 /// Adds the stages of a source's fixes.
 type AddStages<'a> = &'a dyn Fn(&mut Pipeline, &Source);
@@ -73,11 +87,22 @@ impl<'a> Run<'a> {
         let (started, unsupported) = (Instant::now(), support::unsupported(&file.manifest.topology));
         ensure!(unsupported.is_empty(), file.refuse(unsupported));
         let inputs = Inputs::resolve(file, &arguments.input, order, arguments.state.is_some())?;
-        Ok(Self { arguments, manifest: &file.manifest, inputs, started })
+        Ok(Self { arguments, manifest: &file.manifest, inputs, started, listener: None })
+    }
+
+    /// If the run needs a listener, starts one with the decoder for its records.
+    pub fn listen(&mut self, start: impl FnOnce(MessageDecoder) -> Result<Listener>) -> Result<()> {
+        if self.inputs.is_listening {
+            let (topology, source) = (&self.manifest.topology, self.inputs.sources[0]);
+            let mut schema = Schema::new(&topology.sources[source], &topology.unshifted_regions)?;
+            self.inputs.plan.prepare(source, &mut schema);
+            self.listener = Some(start(MessageDecoder::new(schema)?)?);
+        }
+        Ok(())
     }
 
     pub fn perform(self, threads: usize, add_stages: AddStages) -> Result<ExitCode> {
-        let Self { arguments, manifest, inputs, started } = self;
+        let Self { arguments, manifest, inputs, started, listener } = self;
         tell_what_differs_from_a_cluster(manifest);
         let store =
             Arc::new(arguments.state.as_deref().map_or_else(EmbeddedStore::scratch, EmbeddedStore::open)?);
@@ -107,7 +132,13 @@ impl<'a> Run<'a> {
 
         let needs_speed = inputs.needs_speed(&manifest.topology);
         let (progress, stop) = (Arc::default(), stop_signal()?);
-        let batches = ebbway_files::read(inputs.files, inputs.order, threads, Arc::clone(&progress));
+        let batches = match listener {
+            Some(Listener { batches, on_saved, on_event }) => {
+                driver.report_to(on_saved, on_event);
+                batches
+            }
+            None => ebbway_files::read(inputs.files, inputs.order, threads, Arc::clone(&progress)),
+        };
         let ending = driver.run(&batches, &progress, &stop, arguments.state.is_some())?;
 
         let summary: Summary = driver.summary(started.elapsed());
@@ -125,7 +156,7 @@ impl<'a> Run<'a> {
 }
 
 fn tell_what_differs_from_a_cluster(manifest: &Manifest) {
-    if !manifest.topology.sinks.is_empty() {
+    if manifest.topology.sinks.iter().any(|sink| sink.driver.is_none()) {
         text::tell("note: a local run writes events to standard output, not to the topology's sinks");
     }
     if manifest.policy.autotune.as_ref().is_some_and(|tune| tune.target_delay.is_some()) {

@@ -26,6 +26,7 @@ pub struct Totals {
 
 pub struct Outlet {
     pub bar: Bar,
+    pub on_event: Option<super::OnEvent>,
     events: File,
     events_share_the_screen: bool,
     /// Opened at the first rejection.
@@ -42,6 +43,7 @@ impl Outlet {
         let totals = Totals { rejected_path, ..Totals::default() };
         Ok(Self {
             bar: Bar::new(),
+            on_event: None,
             events_share_the_screen: events.is_terminal(),
             events,
             rejected: None,
@@ -56,6 +58,7 @@ impl Outlet {
         for (kind, line) in events {
             *self.totals.events.entry(kind).or_default() += 1;
             lines.extend_from_slice(line);
+            self.on_event.iter().for_each(|on_event| on_event(kind, line));
         }
         let mut write = || self.events.write_all(&lines);
         if self.events_share_the_screen && !lines.is_empty() { self.bar.aside(write) } else { write() }

@@ -251,7 +251,17 @@ pub fn host_and_port(address: &str) -> Option<(&str, u16)> {
     Some((host.trim_matches(['[', ']']), port.parse().ok()?))
 }
 
-fn find_repeat<'a>(mut names: impl Iterator<Item = &'a str>) -> Option<&'a str> {
+pub(crate) fn find_repeat<'a>(mut names: impl Iterator<Item = &'a str>) -> Option<&'a str> {
     let mut seen = std::collections::BTreeSet::new();
     names.find(|name| !seen.insert(name.to_lowercase()))
+}
+
+/// A device's number in the user's unit.
+pub fn scaled(raw: serde_json::Value, scale: Option<f64>, offset: Option<f64>) -> serde_json::Value {
+    if scale.or(offset).is_none() {
+        return raw;
+    }
+    let scaled = raw.as_f64().map(|raw| raw * scale.unwrap_or(1.0) + offset.unwrap_or(0.0));
+    // 217 tenths are 21.7, and not a hair more.
+    scaled.and_then(|scaled| format!("{scaled:.13e}").parse::<f64>().ok()).into()
 }

@@ -1,3 +1,5 @@
+mod terminals;
+
 use std::{
     fs::File,
     io::{self, BufWriter, Write},
@@ -17,6 +19,8 @@ use tracing_subscriber::prelude::*;
 
 use crate::service::{self, Deployment, SecretFolder};
 
+const DEFAULT_START_S: i64 = 1_736_143_200;
+
 #[derive(clap::Args)]
 pub struct Arguments {
     /// The number of vehicles
@@ -34,9 +38,9 @@ pub struct Arguments {
     /// The same seed gives the same fixes and fences
     #[arg(long, default_value_t = 1)]
     seed: u64,
-    /// The time of the first fixes; nights and rush hours are those of UTC
-    #[arg(long, default_value = "2025-01-06T06:00:00Z")]
-    start: jiff::Timestamp,
+    /// The time of the first fixes; nights and rush hours are those of UTC [default: 2025-01-06T06:00:00Z, or now for terminals]
+    #[arg(long)]
+    start: Option<jiff::Timestamp>,
     /// Stops after this much simulated time [default: 1h, or no limit with --rows]
     #[arg(long)]
     duration: Option<Interval>,
@@ -52,6 +56,9 @@ pub struct Arguments {
     /// Writes the fixes to the Kafka topic of this topology's first source, in its format
     #[arg(long, value_name = "FILE", conflicts_with_all = ["output", "format"])]
     topology: Option<PathBuf>,
+    /// Acts as JT/T 808 terminals, numbered from 13900000000, that report to this gateway and print the texts they get
+    #[arg(long, value_name = "HOST:PORT", conflicts_with_all = ["output", "format", "topology", "machines"])]
+    terminals: Option<String>,
     /// Sends at most this many fixes a second to Kafka
     #[arg(long, requires = "topology", value_parser = value_parser!(u32).range(1..))]
     rate: Option<u32>,
@@ -82,32 +89,41 @@ pub fn simulate(arguments: &Arguments, customs: &Customs) -> Result<()> {
     if let Some(path) = &arguments.fences {
         write_to(Some(path), |out| write_fences(arguments, region, out))?;
     }
-    let start = Timestamp::from_secs(arguments.start.as_second());
-    match arguments.machines {
-        Some(machines) => deliver(
-            Plant::new(arguments.seed, machines, arguments.readings, start),
-            start,
-            arguments,
-            customs,
-        ),
-        None => deliver(
+    let start = arguments.start.or(arguments.terminals.as_ref().map(|_| jiff::Timestamp::now()));
+    let start = Timestamp::from_secs(start.map_or(DEFAULT_START_S, |start| start.as_second()));
+    let fleet = || {
+        within(
             Fleet::new(region, arguments.vehicles, start).slower_at_night(arguments.night_period),
             start,
             arguments,
+        )
+    };
+    match (arguments.machines, &arguments.terminals) {
+        (Some(machines), _) => deliver(
+            within(Plant::new(arguments.seed, machines, arguments.readings, start), start, arguments),
+            arguments,
             customs,
         ),
+        (None, Some(gateway)) => terminals::drive(fleet(), gateway),
+        (None, None) => deliver(fleet(), arguments, customs),
     }
+}
+
+fn within<R: Record>(
+    records: impl Iterator<Item = R>,
+    start: Timestamp,
+    arguments: &Arguments,
+) -> impl Iterator<Item = R> {
+    let duration = arguments.duration.or(arguments.rows.is_none().then_some(Interval::from_secs(3600)));
+    let end = duration.map_or(Timestamp::MAX, |duration| start + duration.0);
+    records.take_while(move |record| record.time() < end).take(arguments.rows.unwrap_or(usize::MAX))
 }
 
 fn deliver(
     records: impl Iterator<Item = impl Record>,
-    start: Timestamp,
     arguments: &Arguments,
     customs: &Customs,
 ) -> Result<()> {
-    let duration = arguments.duration.or(arguments.rows.is_none().then_some(Interval::from_secs(3600)));
-    let end = duration.map_or(Timestamp::MAX, |duration| start + duration.0);
-    let records = records.take_while(|record| record.time() < end).take(arguments.rows.unwrap_or(usize::MAX));
     match &arguments.topology {
         Some(path) => service::run(publish(
             records,

@@ -26,11 +26,11 @@ fn is_exported(signal: &str) -> bool {
 
 impl Telemetry {
     /// The exporters block, so call this and `stop` outside the runtime.
-    pub fn start(topology: &str) -> Result<Self> {
+    pub fn start(service: &'static str, topology: &str) -> Result<Self> {
         let mut resource =
             Resource::builder().with_attribute(KeyValue::new("ebbway.topology", topology.to_owned()));
         if std::env::var_os("OTEL_SERVICE_NAME").is_none() {
-            resource = resource.with_service_name("ebbway-worker");
+            resource = resource.with_service_name(service);
         }
         let (resource, registry) = (resource.build(), prometheus::Registry::new());
         let scraped = opentelemetry_prometheus::exporter()

@@ -1,0 +1,68 @@
+//! `ebbway decode`.
+
+use std::io::{self, BufRead, Write};
+
+use anyhow::Result;
+use ebbway_jt808::{Frame, Message, Reader, Recorder, Report};
+use serde_json::{Value, json};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Reads one frame a line, in hexadecimal, and writes one JSON object for each
+    Jt808,
+}
+
+pub fn run(Command::Jt808: &Command) -> Result<()> {
+    let (mut recorder, mut out) = (Recorder::plain(), io::stdout().lock());
+    let text = encoding_rs_io::DecodeReaderBytesBuilder::new()
+        .utf8_passthru(true)
+        .strip_bom(true)
+        .build(io::stdin());
+    for (line, number) in io::BufReader::new(text).split(b'\n').zip(1u64..) {
+        let line = line?;
+        if !line.trim_ascii().is_empty() {
+            let answer = Reader::read_hex(&line, |frame| describe(&frame, &mut recorder));
+            writeln!(out, "{}", answer.unwrap_or_else(|error| Ok(json!({"error": error, "line": number})))?)?;
+        }
+    }
+    Ok(())
+}
+
+/// The header, and the body as it is.
+pub fn raw(Frame { header, body }: &Frame) -> Value {
+    let mut raw = json!({"messageId": header.message_id, "terminal": header.terminal, "serial": header.serial, "body": hex::encode(body)});
+    header.version.into_iter().for_each(|version| raw["version"] = version.into());
+    header.part.into_iter().for_each(|part| raw["part"] = json!({"index": part.index, "total": part.total}));
+    if header.is_encrypted {
+        raw["encrypted"] = true.into();
+    }
+    raw
+}
+
+fn describe(frame: &Frame, recorder: &mut Recorder) -> Result<Value> {
+    let (mut answer, mut records) = (raw(frame), Vec::<Value>::new());
+    match Message::decode(frame) {
+        Message::Positions(positions) => {
+            let (terminal, is_backlog) = (frame.header.terminal, positions.is_backlog);
+            for location in positions {
+                let mut record = Vec::new();
+                recorder.write(
+                    &Report {
+                        terminal,
+                        location: &location,
+                        is_backlog,
+                        received: None,
+                        passed_through: &[],
+                    },
+                    &mut record,
+                );
+                records.push(serde_json::from_slice(&record)?);
+            }
+        }
+        Message::Register(registration) => answer["registration"] = registration.describe(),
+        Message::Malformed => answer["error"] = "the message is too short for its id".into(),
+        _ => {}
+    }
+    answer["positions"] = records.into();
+    Ok(answer)
+}

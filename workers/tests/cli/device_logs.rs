@@ -1,0 +1,103 @@
+//! Files of JT/T 808 frames and of NMEA sentences.
+
+use std::{fs::File, process::Stdio};
+
+use ebbway_e2e::terminal::{fix, frame};
+use ebbway_jt808::{Location, message::POSITION};
+use serde_json::{Value, json};
+
+use crate::harness::*;
+
+fn line(location: Location) -> String {
+    let mut body = Vec::new();
+    location.encode(&mut body);
+    hex::encode(frame(13_800_138_000, POSITION, 1, &body)) + "\n"
+}
+
+fn frames(stage: Value, lines: &str) -> Outcome {
+    let mut job = Job::new(&[stage]);
+    *job.source() = json!({"name": "cars", "format": "jt808"});
+    job.write("frames.txt", lines);
+    job.run("--input cars=frames.txt --order arrival")
+}
+
+/// Traccar 3086.
+#[test]
+fn an_odometer_that_runs_backwards_changes_no_distance() {
+    let report = |n: i64| {
+        let odometer = [&[1, 4][..], &(9000 - n as u32).to_be_bytes()].concat();
+        line(Location { extras: &odometer, ..fix(START_S + 10 * n, at(250.0 * n as f64, 0.0), 90) })
+    };
+    let outcome = frames(json!({"trips": {}}), &String::from_iter((0..=100).map(report)));
+    assert_eq!(outcome.details("trip.end", &["key", "distance"]), json!([["013800138000", 25_000]]));
+}
+
+#[test]
+fn alarms_count_with_no_fix_and_in_the_second_of_another_report() {
+    let report =
+        |second, alarms, status| line(Location { alarms, status, ..fix(START_S + second, at(0.0, 0.0), 0) });
+    let lines = [
+        report(0, 32, 0),
+        report(10, 0, 3),
+        report(20, 0, 3),
+        report(20, 1, 3),
+        report(20, 0, 3),
+        report(10, 0, 3),
+        report(30, 0, 3),
+        "7e00\n".into(),
+    ];
+    let outcome = frames(json!({"alarms": {}}), &lines.concat());
+    assert_eq!(outcome.timeline(), "start 0, end 10, start 20, end 30");
+    assert_eq!(
+        outcome.details("alarm.start", &["alarm", "lat"]),
+        json!([["antennaCut", null], ["sos", 31.2]])
+    );
+    let mut reasons = Vec::from_iter(
+        outcome.rejected.iter().map(|rejection| format!("{} {}", rejection["line"], rejection["reason"])),
+    );
+    reasons.sort();
+    assert_eq!(reasons, [r#"1 "the receiver had no fix""#, r#"8 "a frame starts and ends with 7E""#]);
+}
+
+#[test]
+fn decode_answers_each_line_as_it_is_typed() {
+    let (job, good) = (Job::new(&[]), line(fix(START_S, [121.4, 31.2], 50)));
+    let spaced = good
+        .as_bytes()
+        .chunks(2)
+        .map(|pair| str::from_utf8(pair).unwrap().to_uppercase())
+        .collect::<Vec<_>>()
+        .join(" ");
+    job.write("in", format!("\u{feff}{good}\r\n{spaced}{}nonsense", good.replacen("0200", "0201", 1)));
+    let output =
+        job.ebbway("decode jt808").stdin(Stdio::from(File::open(job.path("in")).unwrap())).output().unwrap();
+    let answers = json_lines(str::from_utf8(&output.stdout).unwrap());
+    assert_eq!(
+        json!([
+            answers[0]["messageId"],
+            answers[0]["positions"][0]["time"],
+            answers[0]["positions"][0]["speed"]
+        ]),
+        json!([512, "2025-10-09T09:00:00Z", 50.0])
+    );
+    assert_eq!(answers[1], answers[0]);
+    assert_eq!(answers[2], json!({"error": "the checksum is wrong", "line": 4}));
+    assert!(answers[3]["error"].is_string() && answers.len() == 4);
+}
+
+#[test]
+fn an_nmea_log_is_the_track_of_the_vehicle_that_it_is_named_for() {
+    let mut job = Job::geofence(json!({}));
+    *job.source() = json!({"name": "cars", "format": "nmea"});
+    let body = "GPRMC,090000,A,3112.000,N,12124.000,E,1.0,0.0,091025,,";
+    job.write(
+        "van-3.log",
+        format!("$GPGSV,1\r\n${body}*{:02X}\r\n${body}*00\r\n", body.bytes().fold(0, |sum, byte| sum ^ byte)),
+    );
+    let outcome = job.run("--input cars=van-3.log");
+    assert_eq!(outcome.details("fence.enter", &["key", "time"]), json!([["van-3", "2025-10-09T09:00:00Z"]]));
+    assert_eq!(
+        json!([outcome.rejected[0]["line"], outcome.rejected[0]["reason"]]),
+        json!([3, "the sentence's checksum is wrong"])
+    );
+}
