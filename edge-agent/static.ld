@@ -9,6 +9,9 @@ SECTIONS {
       .text.rd_kafka_cgrp* .text.rd_kafka_share* .text.rd_kafka_txn*
     )
   }
-  /* Nothing unwinds but the C library, as a panic aborts. */
-  /DISCARD/ : { EXCLUDE_FILE(*crt*.o *libc.a:* *libgcc*.a:*) *(.eh_frame .gcc_except_table*) }
+  /* A panic aborts, so nothing unwinds. */
+  /DISCARD/ : { *(.eh_frame .gcc_except_table*) }
 } INSERT AFTER .text;
+
+/* With no tables it would abort, as soon as RUST_BACKTRACE is set. This gives no frames. */
+_Unwind_Backtrace = getpid;

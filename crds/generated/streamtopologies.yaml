@@ -297,8 +297,30 @@ spec:
               sinks:
                 description: Where workers send results. With none, and in `ebbway run`, events go to standard output.
                 items:
-                  description: A destination for results. It has exactly one of `kafka`, `webhook` and `liveView`.
+                  description: A destination for results. It has exactly one of `kafka`, `webhook`, `liveView` and `driver`.
                   properties:
+                    driver:
+                      description: Sends events to their vehicle's terminal, as text.
+                      nullable: true
+                      properties:
+                        maxAge:
+                          default: 2m
+                          description: An event that is older is no longer sent.
+                          maxLength: 32
+                          pattern: ^([0-9]+(\.[0-9]+)?(us|ms|s|m|h|d))+$
+                          type: string
+                        speak:
+                          default: true
+                          description: The terminal also reads it out.
+                          type: boolean
+                        texts:
+                          additionalProperties:
+                            type: string
+                          description: The text for each type of event, such as `overspeed.start`. `{limit}` stands for that field or column of the event.
+                          type: object
+                      required:
+                      - texts
+                      type: object
                     inputs:
                       description: The stages whose results it takes; all by default. `STAGE.late` is the rows that came too late for a stage.
                       items:
@@ -375,8 +397,8 @@ spec:
                   - name
                   type: object
                   x-kubernetes-validations:
-                  - message: set exactly one of kafka, webhook and liveView
-                    rule: '[has(self.kafka), has(self.webhook), has(self.liveView)].exists_one(set, set)'
+                  - message: set exactly one of kafka, webhook, liveView and driver
+                    rule: '[has(self.kafka), has(self.webhook), has(self.liveView), has(self.driver)].exists_one(set, set)'
                 maxItems: 64
                 type: array
                 x-kubernetes-list-map-keys:
@@ -422,7 +444,7 @@ spec:
                       nullable: true
                       type: string
                     modbus:
-                      description: 'On a gateway: the registers of a Modbus TCP server.'
+                      description: 'For `ebbway-edge`: the registers of a Modbus TCP server.'
                       nullable: true
                       properties:
                         address:
@@ -503,7 +525,7 @@ spec:
                       - registers
                       type: object
                     mqtt:
-                      description: 'On a gateway: the messages of an MQTT broker.'
+                      description: 'For `ebbway-edge`: the messages of an MQTT broker.'
                       nullable: true
                       properties:
                         broker:
@@ -597,6 +619,10 @@ spec:
                       description: Where the vehicle was.
                       nullable: true
                       properties:
+                        alarms:
+                          description: A field with the alarm bits of JT/T 808, as a decimal number.
+                          nullable: true
+                          type: string
                         clean:
                           default: true
                           description: Rejects positions with no fix or at (0, 0), impossible jumps and impossible dates.
@@ -608,6 +634,10 @@ spec:
                           - wgs84
                           - gcj02
                           - bd09
+                          type: string
+                        ignition:
+                          description: A field that is `0`, `false`, `no` or `off` when the engine is off.
+                          nullable: true
                           type: string
                         lat:
                           description: The field with the latitude, in degrees.
@@ -643,7 +673,7 @@ spec:
                       - lon
                       type: object
                     serial:
-                      description: 'On a gateway: lines from a serial port.'
+                      description: 'For `ebbway-edge`: lines from a serial port.'
                       nullable: true
                       properties:
                         baud:
@@ -659,7 +689,7 @@ spec:
                       - device
                       type: object
                     tcp:
-                      description: 'On a gateway: lines over TCP.'
+                      description: 'For `ebbway-edge`: lines over TCP.'
                       nullable: true
                       properties:
                         connect:
@@ -674,13 +704,196 @@ spec:
                       x-kubernetes-validations:
                       - message: set either connect or listen
                         rule: has(self.connect) != has(self.listen)
+                    terminals:
+                      description: 'For `jt808`: has a gateway, or `ebbway run`, listen for terminals. `{}` takes the defaults.'
+                      nullable: true
+                      properties:
+                        enrolled:
+                          description: Terminals that are enrolled, by their numbers in quotes. `ebbway terminal enrol` adds any number more.
+                          items:
+                            type: string
+                          maxItems: 4096
+                          type: array
+                        enrolment:
+                          default: once
+                          description: 'Who gets a code by registering. `once`: an enrolled terminal, until it has used one. `repeated`: an enrolled terminal, at any time. `open`: anyone.'
+                          enum:
+                          - once
+                          - repeated
+                          - open
+                          type: string
+                        gateway:
+                          description: The gateway's pods and its Service, in a cluster.
+                          nullable: true
+                          properties:
+                            replicas:
+                              default: 2
+                              description: Any of them serves any terminal.
+                              format: uint16
+                              maximum: 1024.0
+                              minimum: 0.0
+                              type: integer
+                            resources:
+                              description: For each pod, in place of the chart's defaults.
+                              nullable: true
+                              properties:
+                                limits:
+                                  description: The most that it may use.
+                                  nullable: true
+                                  properties:
+                                    cpu:
+                                      description: Cores, as `2` or `500m`.
+                                      nullable: true
+                                      pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
+                                      x-kubernetes-int-or-string: true
+                                    memory:
+                                      description: Bytes, as `256Mi`.
+                                      nullable: true
+                                      pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
+                                      x-kubernetes-int-or-string: true
+                                  type: object
+                                requests:
+                                  description: What is set aside for a worker.
+                                  nullable: true
+                                  properties:
+                                    cpu:
+                                      description: Cores, as `2` or `500m`.
+                                      nullable: true
+                                      pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
+                                      x-kubernetes-int-or-string: true
+                                    memory:
+                                      description: Bytes, as `256Mi`.
+                                      nullable: true
+                                      pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
+                                      x-kubernetes-int-or-string: true
+                                  type: object
+                              type: object
+                            serviceType:
+                              default: ClusterIP
+                              description: That of the Service `NAME-terminals`. Terminals outside the cluster need another than the default.
+                              enum:
+                              - ClusterIP
+                              - NodePort
+                              - LoadBalancer
+                              type: string
+                          type: object
+                        idleTimeout:
+                          default: 10m
+                          description: A connection that sends no frame for so long is closed.
+                          maxLength: 32
+                          pattern: ^([0-9]+(\.[0-9]+)?(us|ms|s|m|h|d))+$
+                          type: string
+                        maxConnections:
+                          default: 200000
+                          description: For each gateway.
+                          format: uint32
+                          minimum: 1.0
+                          type: integer
+                        obd:
+                          description: Values that become fields of their records.
+                          items:
+                            description: Where one value is. The steps are taken in the order of these fields.
+                            properties:
+                              column:
+                                description: Its place, from 0, in a text with commas.
+                                format: uint8
+                                maximum: 255.0
+                                minimum: 0.0
+                                nullable: true
+                                type: integer
+                              extra:
+                                description: The id of the extra of a position that has it.
+                                format: uint8
+                                maximum: 255.0
+                                minimum: 0.0
+                                nullable: true
+                                type: integer
+                              item:
+                                description: Its id in a list of items, each an id of two bytes, a length of one and a value.
+                                format: uint16
+                                maximum: 65535.0
+                                minimum: 0.0
+                                nullable: true
+                                type: integer
+                              length:
+                                description: Its bytes; by default all that are left.
+                                format: uint8
+                                maximum: 255.0
+                                minimum: 0.0
+                                nullable: true
+                                type: integer
+                              name:
+                                description: The field.
+                                type: string
+                              offset:
+                                description: Added after scaling.
+                                format: double
+                                nullable: true
+                                type: number
+                              passThrough:
+                                description: The type of the pass-through message that has it. The value goes with the terminal's next position.
+                                format: uint8
+                                maximum: 255.0
+                                minimum: 0.0
+                                nullable: true
+                                type: integer
+                              scale:
+                                description: The field is the number times this, plus `offset`.
+                                format: double
+                                nullable: true
+                                type: number
+                              skip:
+                                default: 0
+                                description: Bytes to pass over.
+                                format: uint16
+                                maximum: 65535.0
+                                minimum: 0.0
+                                type: integer
+                              type:
+                                default: unsigned
+                                description: Numbers are big-endian, with up to eight bytes.
+                                enum:
+                                - unsigned
+                                - signed
+                                - text
+                                - hex
+                                type: string
+                            required:
+                            - name
+                            type: object
+                            x-kubernetes-validations:
+                            - message: set either extra or passThrough
+                              rule: has(self.extra) != has(self.passThrough)
+                          maxItems: 256
+                          type: array
+                        port:
+                          default: 6808
+                          description: Where they connect to.
+                          format: uint16
+                          maximum: 65535.0
+                          minimum: 1.0
+                          type: integer
+                        udp:
+                          default: false
+                          description: Also takes datagrams on that port. Whoever can forge a terminal's address can then speak for it.
+                          type: boolean
+                        zone:
+                          description: The zone of their clocks; `+08:00` by default, as the standard says.
+                          nullable: true
+                          type: string
+                        zones:
+                          additionalProperties:
+                            type: string
+                          description: The zones of terminals that differ, by their numbers.
+                          type: object
+                      type: object
                     textColumns:
                       description: Columns that queries read as text though they look like numbers, such as codes with leading zeros.
                       items:
                         type: string
                       type: array
                     time:
-                      description: When each record was taken. On a gateway, without it, when the record came.
+                      description: When each record was taken. For `ebbway-edge`, without it, when the record came.
                       nullable: true
                       properties:
                         dateOrder:
@@ -714,7 +927,7 @@ spec:
                       - field
                       type: object
                     udp:
-                      description: 'On a gateway: lines in datagrams.'
+                      description: 'For `ebbway-edge`: lines in datagrams.'
                       nullable: true
                       properties:
                         listen:
@@ -728,11 +941,11 @@ spec:
                   type: object
                   x-kubernetes-validations:
                   - message: a source with a position needs a key
-                    rule: '!has(self.position) || has(self.key) || has(self.modbus) || self.format in [''edge'', ''nmea'']'
+                    rule: '!has(self.position) || has(self.key) || has(self.modbus) || self.format in [''edge'', ''jt808'', ''nmea'']'
                   - message: csv and jsonl need a time
                     rule: has(self.time) || !(self.format in ['csv', 'jsonl']) || has(self.mqtt) || has(self.modbus) || has(self.tcp) || has(self.udp) || has(self.serial)
-                  - message: jt808 has no columns
-                    rule: '!has(self.columns) || self.format != ''jt808'''
+                  - message: terminals speak jt808
+                    rule: '!has(self.terminals) || self.format == ''jt808'''
                 maxItems: 64
                 minItems: 1
                 type: array
@@ -749,8 +962,18 @@ spec:
               stages:
                 description: What is computed from them.
                 items:
-                  description: One computation. It has exactly one of `geofence`, `overspeed`, `trips`, `fatigue`, `query`, `threshold` and `custom`.
+                  description: One computation. It has exactly one of `geofence`, `overspeed`, `trips`, `fatigue`, `harsh`, `route`, `alarms`, `query`, `threshold` and `custom`.
                   properties:
+                    alarms:
+                      description: Reports the alarms that terminals raise themselves.
+                      nullable: true
+                      properties:
+                        only:
+                          description: The alarms to report, such as `sos`; all by default.
+                          items:
+                            type: string
+                          type: array
+                      type: object
                     custom:
                       description: Runs a stage of your own, in a binary that was built with it.
                       nullable: true
@@ -769,6 +992,12 @@ spec:
                       description: Reports long driving with no rest.
                       nullable: true
                       properties:
+                        daily:
+                          description: The most driving in one day of the source's time zone.
+                          maxLength: 32
+                          nullable: true
+                          pattern: ^([0-9]+(\.[0-9]+)?(us|ms|s|m|h|d))+$
+                          type: string
                         driving:
                           default: 4h
                           description: The driving time at which to alert.
@@ -778,6 +1007,12 @@ spec:
                         rest:
                           default: 20m
                           description: The shortest pause that counts as rest.
+                          maxLength: 32
+                          pattern: ^([0-9]+(\.[0-9]+)?(us|ms|s|m|h|d))+$
+                          type: string
+                        warning:
+                          default: 30m
+                          description: How long before `driving` to warn. There is no warning unless it is above `0s` and less than `driving`.
                           maxLength: 32
                           pattern: ^([0-9]+(\.[0-9]+)?(us|ms|s|m|h|d))+$
                           type: string
@@ -810,6 +1045,23 @@ spec:
                           format: double
                           maximum: 100000.0
                           minimum: 0.0
+                          type: number
+                      type: object
+                    harsh:
+                      description: Reports hard acceleration and braking.
+                      nullable: true
+                      properties:
+                        acceleration:
+                          default: 2.5
+                          description: The gain of speed that counts as hard, in m/s².
+                          format: double
+                          minimum: 0.1
+                          type: number
+                        braking:
+                          default: 3.0
+                          description: The loss of speed that does.
+                          format: double
+                          minimum: 0.1
                           type: number
                       type: object
                     input:
@@ -913,6 +1165,37 @@ spec:
                       required:
                       - sql
                       type: object
+                    route:
+                      description: Reports vehicles that leave their planned route.
+                      nullable: true
+                      properties:
+                        datum:
+                          default: wgs84
+                          description: The datum of the fences.
+                          enum:
+                          - wgs84
+                          - gcj02
+                          - bd09
+                          type: string
+                        fences:
+                          description: The fences that make up the planned route. By default, for each vehicle, the routes that list it in `vehicles`.
+                          items:
+                            type: string
+                          type: array
+                        margin:
+                          default: 20.0
+                          description: How far outside it, in metres, a vehicle must be to have left it.
+                          format: double
+                          maximum: 100000.0
+                          minimum: 0.0
+                          type: number
+                        minDuration:
+                          default: 30s
+                          description: How long it must stay outside for that to count.
+                          maxLength: 32
+                          pattern: ^([0-9]+(\.[0-9]+)?(us|ms|s|m|h|d))+$
+                          type: string
+                      type: object
                     threshold:
                       description: Reports readings that leave their bands, and keys that fall silent.
                       nullable: true
@@ -971,16 +1254,43 @@ spec:
                           type: string
                       type: object
                     trips:
-                      additionalProperties: false
-                      description: Reports the start and end of trips.
+                      description: Reports trips, and the stops, idling and slow stretches in and between them.
                       nullable: true
+                      properties:
+                        idling:
+                          description: Also reports standing between trips with the ignition on, once it has lasted so long.
+                          maxLength: 32
+                          nullable: true
+                          pattern: ^([0-9]+(\.[0-9]+)?(us|ms|s|m|h|d))+$
+                          type: string
+                        slow:
+                          description: Also reports the slow stretches of a trip.
+                          nullable: true
+                          properties:
+                            below:
+                              default: 12.0
+                              description: In km/h.
+                              format: double
+                              minimum: 0.0
+                              type: number
+                            minDuration:
+                              default: 1m
+                              description: A shorter stretch does not count.
+                              maxLength: 32
+                              pattern: ^([0-9]+(\.[0-9]+)?(us|ms|s|m|h|d))+$
+                              type: string
+                          type: object
+                        stops:
+                          default: false
+                          description: Also reports each stop between two trips, when it ends.
+                          type: boolean
                       type: object
                   required:
                   - name
                   type: object
                   x-kubernetes-validations:
-                  - message: set exactly one of geofence, overspeed, trips, fatigue, query, threshold and custom
-                    rule: '[has(self.geofence), has(self.overspeed), has(self.trips), has(self.fatigue), has(self.query), has(self.threshold), has(self.custom)].exists_one(set, set)'
+                  - message: set exactly one of geofence, overspeed, trips, fatigue, harsh, route, alarms, query, threshold and custom
+                    rule: '[has(self.geofence), has(self.overspeed), has(self.trips), has(self.fatigue), has(self.harsh), has(self.route), has(self.alarms), has(self.query), has(self.threshold), has(self.custom)].exists_one(set, set)'
                   - message: a query names its inputs in its SQL; any other stage needs an input
                     rule: has(self.input) != has(self.query)
                 maxItems: 256

@@ -198,7 +198,7 @@ impl Stage {
             .filter(|(_, name)| !ALARM_NAMES.contains(&name.as_str()));
         let unknown = names.map(|(index, name)| {
             Problem::new(format!("{path}.alarms.only[{index}]"), format!("no alarm `{name}`"))
-                .suggest(name, ALARM_NAMES.into_iter())
+                .suggest(name, ALARM_NAMES)
         });
         let zero = self
             .fatigue
@@ -229,7 +229,7 @@ impl Stage {
             "route" => {
                 (&["route.leave", "route.return"], &["lat", "lon", "fence", "distance", "duration", "reason"])
             }
-            "alarms" => (&["alarm.start", "alarm.end"], &["lat", "lon", "alarm"]),
+            "alarms" => (&["alarm.start", "alarm.end"], &["lat", "lon", "alarm", "reason"]),
             _ => return None,
         })
     }

@@ -2,6 +2,7 @@
 
 use std::{
     cell::{Cell, RefCell},
+    collections::BTreeMap,
     rc::Rc,
     time::{Duration, Instant},
 };
@@ -48,6 +49,8 @@ pub struct Inbox {
     pub counts: Rc<Counts>,
     pub clock: RefCell<Clock>,
     pub is_full: Cell<bool>,
+    /// By source, when its other end last showed that the link works, for those that can tell.
+    pub vouched_at: RefCell<BTreeMap<Rc<str>, Instant>>,
     pile: RefCell<Pile>,
     is_due: Notify,
     has_room: Notify,
@@ -55,11 +58,12 @@ pub struct Inbox {
 
 impl Inbox {
     pub fn new(counts: Rc<Counts>, time: Timestamp) -> Self {
-        let (is_full, pile, is_due, has_room) = Default::default();
+        let (is_full, vouched_at, pile, is_due, has_room) = Default::default();
         Self {
             counts,
             clock: RefCell::new(Clock::resume(time, Instant::now())),
             is_full,
+            vouched_at,
             pile,
             is_due,
             has_room,
@@ -106,6 +110,10 @@ impl Slot {
         inbox.counts.set(INPUT_UP, source, 0);
         inbox.counts.add(DROPPED, source, 0);
         Self { inbox: inbox.clone(), source: source.into(), complained_at: Rc::default() }
+    }
+
+    pub fn vouch(&self) {
+        self.inbox.vouched_at.borrow_mut().insert(self.source.clone(), Instant::now());
     }
 
     pub fn count_bytes(&self, bytes: usize) {

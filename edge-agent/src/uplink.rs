@@ -15,6 +15,7 @@ use tracing::{error, warn};
 
 use crate::{
     counts::{Counts, FORWARDED, FORWARDED_BYTES, LOST},
+    memory::release_code,
     spool::{Cursor, Spool},
 };
 
@@ -60,8 +61,9 @@ impl Uplink {
 
     /// After a failure a new client starts again from the first event that was not confirmed.
     async fn send(&self) -> Result<()> {
+        release_code();
         let cluster = Cluster::for_uplink(&self.settings)?;
-        crate::memory::release_code();
+        release_code();
         let (mut publisher, mut topics, mut cursor) =
             (cluster.publisher(), BTreeSet::new(), Cursor::at(self.delivered.get()));
         loop {
@@ -86,6 +88,7 @@ impl Uplink {
                             )
                             .await?;
                         topics.insert(topic.to_owned());
+                        release_code();
                     }
                     if number >= wanted {
                         publisher

@@ -3,7 +3,7 @@
 use std::io::{self, BufRead, Write};
 
 use anyhow::Result;
-use ebbway_jt808::{Frame, Message, Reader, Recorder, Report};
+use ebbway_jt808::{Frame, Message, Reader, Recorder};
 use serde_json::{Value, json};
 
 #[derive(clap::Subcommand)]
@@ -40,29 +40,14 @@ pub fn raw(Frame { header, body }: &Frame) -> Value {
 }
 
 fn describe(frame: &Frame, recorder: &mut Recorder) -> Result<Value> {
-    let (mut answer, mut records) = (raw(frame), Vec::<Value>::new());
+    let (mut answer, mut records) = (raw(frame), Vec::new());
     match Message::decode(frame) {
-        Message::Positions(positions) => {
-            let (terminal, is_backlog) = (frame.header.terminal, positions.is_backlog);
-            for location in positions {
-                let mut record = Vec::new();
-                recorder.write(
-                    &Report {
-                        terminal,
-                        location: &location,
-                        is_backlog,
-                        received: None,
-                        passed_through: &[],
-                    },
-                    &mut record,
-                );
-                records.push(serde_json::from_slice(&record)?);
-            }
-        }
+        Message::Positions(positions) => recorder.write_all(frame.header.terminal, positions, &mut records),
         Message::Register(registration) => answer["registration"] = registration.describe(),
         Message::Malformed => answer["error"] = "the message is too short for its id".into(),
         _ => {}
     }
-    answer["positions"] = records.into();
+    answer["positions"] =
+        serde_json::Deserializer::from_slice(&records).into_iter::<Value>().collect::<Result<_, _>>()?;
     Ok(answer)
 }

@@ -60,7 +60,7 @@ pub struct Step<'a> {
 
 /// A record that may be repeated or late, or have no fix.
 pub struct Report {
-    /// No later than its receipt.
+    /// That of its receipt, if its own is far ahead of that.
     pub time: Timestamp,
     pub signals: Signals,
     /// Its own, or else the vehicle's latest.

@@ -1,23 +1,26 @@
 //! The alarms that a terminal raises itself. They count with no fix too, as in a garage or with the antenna cut.
 
+use std::time::Duration;
+
 use ebbway_crds::ALARM_NAMES;
 use ebbway_engine::{Context, Report, Stage, Step};
 use ebbway_records::Timestamp;
 use serde::{Deserialize, Serialize};
 
+const PAUSE: Duration = Duration::from_secs(60);
+
 pub(crate) struct Alarms {
     wanted: u32,
 }
 
-/// The live reports, and then the backlog, which has its own order.
 #[derive(Default, Serialize, Deserialize)]
-pub(crate) struct Raised([Lane; 2]);
-
-#[derive(Default, Serialize, Deserialize)]
-struct Lane {
+pub(crate) struct Raised {
     bits: u32,
-    /// That of the latest report that had a fix.
-    time: Timestamp,
+    /// The time and the bits of the latest report with a fix, and of the latest without. Their clocks may differ.
+    latest: [(Timestamp, u32); 2],
+    /// Those of the last report before the latest pause, which is where a backlog starts from.
+    before_pause: (Timestamp, u32),
+    backlog: (Timestamp, u32),
 }
 
 fn names(bits: u32) -> impl Iterator<Item = (u32, &'static str)> {
@@ -39,19 +42,36 @@ impl Stage for Alarms {
     fn on_fix(&self, _: &mut Raised, _: &Step, _: &mut Context) {}
 
     fn on_report(&self, raised: &mut Raised, &Report { time, signals, fix }: &Report, context: &mut Context) {
-        let (lane, mut bits) =
-            (&mut raised.0[usize::from(signals.is_backlog)], signals.alarms() & self.wanted);
-        if !signals.lacks_fix {
-            if time < lane.time {
-                return;
-            } else if time == lane.time {
-                // A button may be pressed in the second of the last report, which may then be sent again.
-                bits |= lane.bits;
+        let (mut bits, latest) =
+            (signals.alarms() & self.wanted, &mut raised.latest[usize::from(signals.lacks_fix)]);
+        if time < latest.0 || (time, bits) == *latest {
+            if signals.is_backlog && time > raised.backlog.0 {
+                let before = if raised.before_pause.0 < time {
+                    raised.backlog.max(raised.before_pause)
+                } else {
+                    raised.backlog
+                };
+                raised.backlog = (time, bits);
+                for (_, name) in names(bits & !before.1) {
+                    context
+                        .emit_at("alarm.start", time, fix)
+                        .about("alarm", name)
+                        .with_text("reason", "backlog");
+                }
             }
-            lane.time = time;
+            return;
+        } else if time == latest.0 {
+            // A button may be pressed in the second of the last report, which may then be sent again.
+            bits |= latest.1;
+        } else if time > latest.0 + PAUSE {
+            raised.before_pause = *latest;
         }
-        if bits != lane.bits {
-            for (bit, name) in names(bits ^ std::mem::replace(&mut lane.bits, bits)) {
+        *latest = (time, bits);
+        if signals.is_backlog {
+            raised.backlog = raised.backlog.max(*latest);
+        }
+        if bits != raised.bits {
+            for (bit, name) in names(bits ^ std::mem::replace(&mut raised.bits, bits)) {
                 context
                     .emit_at(if bits & bit != 0 { "alarm.start" } else { "alarm.end" }, time, fix)
                     .about("alarm", name);
@@ -60,6 +80,6 @@ impl Stage for Alarms {
     }
 
     fn describe(&self, raised: &Raised) -> serde_json::Value {
-        serde_json::json!({"alarms": Vec::from_iter(names(raised.0[0].bits).map(|(_, name)| name))})
+        serde_json::json!({"alarms": Vec::from_iter(names(raised.bits).map(|(_, name)| name))})
     }
 }

@@ -14,6 +14,8 @@ use crate::trips::STAY;
 const STILL_M: f64 = 100.0;
 /// Of a long gap between two fixes, only the time that its distance takes at this speed was driven.
 const SLOWEST_M_PER_S: f64 = 5.0;
+/// Of a silence, at least the time that its distance takes at this speed was driven.
+const FASTEST_M_PER_S: f64 = 35.0;
 
 pub(crate) struct Fatigue {
     pub spec: ebbway_crds::Fatigue,
@@ -26,6 +28,8 @@ pub(crate) struct Shift {
     place: Option<(Point, Timestamp, Timestamp)>,
     /// Since the last rest.
     driven_us: i64,
+    /// What a silence has wiped out, until the next fix shows whether the vehicle stood in it.
+    doubted_us: i64,
     is_warned: bool,
     tired_since: Option<Timestamp>,
     day_ends: Timestamp,
@@ -93,7 +97,7 @@ impl Stage for Fatigue {
     #[inline]
     fn on_fix(&self, shift: &mut Shift, &Step { fix, from, .. }: &Step, context: &mut Context) {
         let (point, came, stayed) = shift.place.get_or_insert((fix.point, fix.time, fix.time));
-        let hop_m = point.hop_m(fix.point);
+        let (hop_m, doubted_us) = (point.hop_m(fix.point), std::mem::take(&mut shift.doubted_us));
         if hop_m < STILL_M {
             *stayed = fix.time;
             if fix.time >= *came + self.spec.rest.0 {
@@ -101,11 +105,17 @@ impl Stage for Fatigue {
             }
             return;
         }
-        // A halt as short as a red light is part of the driving. Nothing is known of a silence or a jump.
+        // A halt as short as a red light is part of the driving.
         let (halt_us, gap_us) = (stayed.0 - came.0, fix.time.0 - stayed.0);
         let most_us = (STAY.as_micros() as i64).max((hop_m / SLOWEST_M_PER_S * 1e6) as i64);
-        let driven_us =
-            if *stayed < *came + STAY { halt_us } else { 0 } + from.map_or(0, |_| gap_us.min(most_us));
+        let moving_us =
+            gap_us.min(if from.is_some() { most_us } else { (hop_m / FASTEST_M_PER_S * 1e6) as i64 });
+        let mut driven_us = moving_us + if *stayed < *came + STAY { halt_us } else { 0 };
+        if halt_us + gap_us - moving_us < self.spec.rest.micros() {
+            shift.driven_us += doubted_us;
+        } else if from.is_none() {
+            driven_us = 0;
+        }
         shift.place = Some((fix.point, fix.time, fix.time));
         self.drive(shift, driven_us, fix, context);
     }
@@ -117,6 +127,7 @@ impl Stage for Fatigue {
     }
 
     fn on_silence(&self, shift: &mut Shift, last: &Fix, context: &mut Context) {
+        shift.doubted_us = shift.driven_us;
         self.rest(shift, last, context);
     }
 

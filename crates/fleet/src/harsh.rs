@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 
 /// Over less, a receiver's noise would look like a manoeuvre.
 const SHORTEST_SPAN: Duration = Duration::from_secs(1);
+/// Over more, only a false reading could.
+const LONGEST_SPAN: Duration = Duration::from_secs(10);
 /// No tyres give more, so it is a false reading.
 const GRIP_M_PER_S2: f64 = 12.0;
 
@@ -28,7 +30,9 @@ impl Stage for Harsh {
     #[inline]
     fn on_fix(&self, pace: &mut Pace, &Step { fix, from, .. }: &Step, context: &mut Context) {
         let now = fix.speed_kmh.map(|speed| (fix.time, speed));
-        let (Some((since, before)), Some((_, speed)), Some(_)) = (pace.earlier, now, from) else {
+        let (Some((since, before)), Some((_, speed)), Some(_)) =
+            (pace.earlier.filter(|(since, _)| fix.time <= *since + LONGEST_SPAN), now, from)
+        else {
             return *pace = Pace { earlier: now, under_way: None };
         };
         if fix.time < since + SHORTEST_SPAN {

@@ -15,6 +15,7 @@ pub(crate) const STAY: Duration = Duration::from_secs(180);
 /// A shorter hop, or one within `NEAR_M` at less than walking pace, adds no distance until the vehicle has gone further.
 const DRIFT_M: f64 = 20.0;
 const WALKING_KMH: f64 = 3.0;
+const SPARSE: Duration = Duration::from_secs(15);
 const HALT: Duration = Duration::from_secs(30);
 /// It bounds the work for a fix, whatever a receiver that jitters ten times a second does.
 const MAX_MARKS: usize = 32;
@@ -28,6 +29,10 @@ struct Mark {
     until: Timestamp,
     point: Point,
     along_m: f64,
+}
+
+fn is_halted(fix: &Fix) -> bool {
+    fix.speed_kmh.is_some_and(|speed| speed < WALKING_KMH)
 }
 
 impl Mark {
@@ -66,6 +71,7 @@ pub(crate) struct Stand {
     /// The last fix near the place, and the length of the track since.
     last_near: Mark,
     away_m: f64,
+    away_since: Option<Timestamp>,
     /// The end of the trip before, if that is known.
     arrived: Option<Timestamp>,
     idling: Detector<Mark>,
@@ -90,6 +96,7 @@ impl Stand {
             place: mark.point,
             last_near: Mark { along_m: 0.0, ..mark },
             away_m: 0.0,
+            away_since: None,
             arrived,
             idling: Detector::default(),
         }
@@ -109,10 +116,9 @@ impl Trip {
     #[inline]
     fn extend(&mut self, fix: &Fix) -> Mark {
         let newest = self.recent.len() - 1;
-        let (last, is_halted) =
-            (&mut self.recent[newest], fix.speed_kmh.is_some_and(|speed| speed < WALKING_KMH));
+        let last = &mut self.recent[newest];
         let hop_m = last.point.hop_m(fix.point);
-        if hop_m < if is_halted { NEAR_M } else { DRIFT_M } {
+        if hop_m < if is_halted(fix) { NEAR_M } else { DRIFT_M } {
             last.until = fix.time;
             return Mark::of(fix, last.along_m);
         }
@@ -120,7 +126,10 @@ impl Trip {
         let is_left =
             |mark: &Mark| here.along_m - mark.along_m > AWAY_M && mark.point.hop_m(fix.point) > AWAY_M;
         let left = if hop_m > AWAY_M { Some(newest) } else { self.recent.iter().rposition(is_left) };
-        self.recent.drain(..left.map_or(0, |index| index + 1));
+        if let Some(left) = left {
+            self.recent.copy_within(left + 1.., 0);
+            self.recent.truncate(newest - left);
+        }
         if self.recent.len() == MAX_MARKS {
             self.recent.remove(MAX_MARKS / 2);
         }
@@ -170,8 +179,10 @@ impl Trips {
         &self,
         trip: &mut Trip,
         &Step { fix, ignition, .. }: &Step,
+        from: &Fix,
         context: &mut Context,
     ) -> Option<Stand> {
+        let before = Mark::of(from, trip.recent.last().map_or(0.0, |mark| mark.along_m));
         let here = trip.extend(fix);
         trip.peak_kmh = trip.peak_kmh.max(fix.speed_kmh.unwrap_or(0.0));
         if ignition == Some(false) {
@@ -180,12 +191,15 @@ impl Trips {
         if fix.time >= trip.recent[0].time + STAY {
             return Some(self.arrive(trip, here, fix, ignition, context));
         }
-        match (&self.0.slow, fix.speed_kmh) {
-            (Some(slow), Some(speed)) if speed < slow.below => {
-                _ = trip.slow.breach(fix.time, 0.0, here.along_m, Duration::ZERO)
+        if let Some(slow) = &self.0.slow {
+            // The speed at one moment says little of a long way between two fixes.
+            let mean_kmh = || (here.along_m - before.along_m) * 3.6 / fix.time.seconds_since(from.time);
+            if fix.speed_kmh.filter(|_| fix.time <= from.time + SPARSE).unwrap_or_else(mean_kmh) < slow.below
+            {
+                trip.slow.breach(from.time, 0.0, before.along_m, Duration::ZERO);
+            } else if trip.slow.is_open() {
+                self.end_slow(trip, &before, fix, context);
             }
-            (Some(_), Some(_)) if trip.slow.is_open() => self.end_slow(trip, &here, fix, context),
-            _ => {}
         }
         None
     }
@@ -227,15 +241,16 @@ impl Trips {
         let off_m = stand.place.hop_m(fix.point);
         if off_m > NEAR_M {
             stand.away_m += from.point.hop_m(fix.point);
-            if off_m >= AWAY_M {
+            // One fix that is far out and shows no speed is more likely a reflection than a trip.
+            if off_m >= AWAY_M && (stand.away_since.is_some() || !is_halted(fix)) {
                 return Some(self.leave(stand, fix, context));
-            } else if fix.time < stand.last_near.time + STAY {
+            } else if fix.time < *stand.away_since.get_or_insert(fix.time) + STAY {
                 return None;
             }
             // It has only been moved across the yard.
             stand.place = fix.point;
         }
-        (stand.last_near, stand.away_m) = (Mark::of(fix, 0.0), 0.0);
+        (stand.last_near, stand.away_m, stand.away_since) = (Mark::of(fix, 0.0), 0.0, None);
         match ignition {
             Some(true) => self.idle(stand, stand.last_near, fix, context),
             Some(false) => stand.end_idling(fix, context),
@@ -270,8 +285,8 @@ impl Stage for Trips {
     #[inline]
     fn on_fix(&self, travel: &mut Travel, step: &Step, context: &mut Context) {
         match (&mut *travel, step.from) {
-            (Travel::Moving(trip), Some(_)) => {
-                if let Some(stand) = self.drive(trip, step, context) {
+            (Travel::Moving(trip), Some(from)) => {
+                if let Some(stand) = self.drive(trip, step, from, context) {
                     *travel = Travel::Standing(stand);
                 }
             }

@@ -34,9 +34,11 @@ impl Point {
             return self.distance_m(other);
         }
         let square = (self.lat + north / 2.0).to_radians().powi(2);
-        let cos = [-1.0 / 3_628_800.0, 1.0 / 40_320.0, -1.0 / 720.0, 1.0 / 24.0, -0.5, 1.0]
-            .into_iter()
-            .fold(0.0, |sum, term| sum * square + term);
+        // The cosine's series, in pairs that need not wait for each other.
+        let fourth = square * square;
+        let cos = (1.0 - square / 2.0)
+            + fourth * (1.0 / 24.0 - square * (1.0 / 720.0))
+            + fourth * fourth * (1.0 / 40_320.0 - square * (1.0 / 3_628_800.0));
         let (lon_m, lat_m) = (cos * (111_693.4 - 373.9 * cos * cos), 111_693.0 - 1119.6 * cos * cos);
         ((east * lon_m).powi(2) + (north * lat_m).powi(2)).sqrt()
     }

@@ -1,5 +1,7 @@
 //! Joins the parts of a message that is too long for one frame.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
 use crate::{Frame, Header, Part};
 
 /// So a message has at most 64 KiB.
@@ -11,6 +13,8 @@ pub struct Parts {
     total: u16,
     /// Sorted by index.
     held: Vec<(Header, Vec<u8>)>,
+    /// Those of the last whole message. One that comes again must not be joined to the next.
+    finished: Vec<u64>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -28,6 +32,10 @@ fn index(header: &Header) -> u16 {
     header.part.map_or(0, |part| part.index)
 }
 
+fn fingerprint(header: &Header, body: &[u8]) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::new().hash_one((header.message_id, index(header), body))
+}
+
 impl Parts {
     pub fn add(&mut self, &Frame { header, body }: &Frame) -> Joined {
         let Some(Part { total, index: own }) =
@@ -35,6 +43,9 @@ impl Parts {
         else {
             return Joined::Impossible;
         };
+        if self.finished.contains(&fingerprint(&header, body)) {
+            return Joined::Repeated;
+        }
         // A part that is sent again may have a new serial, so that tells nothing.
         let is_of_another =
             |(first, _): &(Header, Vec<u8>)| first.message_id != header.message_id || self.total != total;
@@ -49,6 +60,7 @@ impl Parts {
         };
         self.held.insert(place, (header, body.into()));
         if self.held.len() == usize::from(total) {
+            self.finished = self.held.iter().map(|(header, body)| fingerprint(header, body)).collect();
             let (headers, bodies): (_, Vec<_>) = std::mem::take(&mut self.held).into_iter().unzip();
             return Joined::Whole(headers, bodies.concat());
         }

@@ -6,7 +6,7 @@ use ebbway_crds::{Datum, ObdValue, Problem, Region, Source, TimeField};
 use ebbway_geo::{Map, Point};
 use jiff::{Timestamp, tz::TimeZone};
 
-use crate::{Location, Terminal, obd, unsigned};
+use crate::{Location, Terminal, message::Positions, obd, unsigned};
 
 /// The id, length, field and decimals of each standard extra that is read.
 const EXTRAS: [(u8, usize, &str, u32); 5] = [
@@ -107,7 +107,19 @@ impl Recorder {
         out.extend_from_slice(time.map_or("null", |_| spelled).as_bytes());
     }
 
-    /// Appends one object. With no fix a terminal's date may be stale, so the record has that of its receipt.
+    /// For positions that come from a log, and so have no time of receipt. Each is followed by a line feed.
+    pub fn write_all(&mut self, terminal: Terminal, positions: Positions, out: &mut Vec<u8>) {
+        let is_backlog = positions.is_backlog;
+        for location in positions {
+            self.write(
+                &Report { terminal, location: &location, is_backlog, received: None, passed_through: &[] },
+                out,
+            );
+            out.push(b'\n');
+        }
+    }
+
+    /// Appends one object. With no fix a terminal's date may be stale, and the record then has that of its receipt.
     pub fn write(
         &mut self,
         &Report { terminal, location, is_backlog, received, passed_through }: &Report,
@@ -115,9 +127,19 @@ impl Recorder {
     ) {
         let zone = self.zones.get(&terminal).unwrap_or(&self.zone);
         let stated = location.time.and_then(|time| zone.to_timestamp(time).ok());
+        let most_s = if is_backlog { 31 * 86_400 } else { 600 };
+        let is_stale = |received: Timestamp| {
+            stated
+                .is_none_or(|stated| !(-600..=most_s).contains(&(received.as_second() - stated.as_second())))
+        };
         out.extend_from_slice(br#"{"id":""#);
         out.extend_from_slice(terminal.spell(&mut [0; 20]).as_bytes());
-        self.write_time(out, r#"","time":"#, 0, received.filter(|_| !location.is_valid()).or(stated));
+        self.write_time(
+            out,
+            r#"","time":"#,
+            0,
+            received.filter(|&received| !location.is_valid() && is_stale(received)).or(stated),
+        );
         if received.is_some() {
             self.write_time(out, r#","received":"#, 1, received);
         }

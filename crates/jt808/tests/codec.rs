@@ -160,6 +160,7 @@ fn parts_join_in_any_order_and_missing_ones_are_asked_for() {
         [Joined::Waiting(vec![]), Joined::Waiting(vec![2]), Joined::Repeated, Joined::Impossible]
     );
     assert_eq!(add(2), Joined::Whole([1, 2, 3].map(part).into(), vec![1, 2, 3]));
+    assert_eq!(add(3), Joined::Repeated);
     assert_eq!(resend_parts(&part(3), &[2]), [0, 11, 1, 0, 2]);
 }
 

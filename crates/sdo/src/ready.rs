@@ -7,11 +7,14 @@ use hashbrown::HashTable;
 
 use crate::Key;
 
-/// Asks the processor to start loading both ends of `value`, so that a batch's cache misses overlap.
+/// Asks the processor to start loading `value`, so that a batch's cache misses overlap.
 #[inline]
 pub fn prefetch<T>(value: &T) {
-    for index in [0, 1] {
-        prefetch_index::prefetch_index(std::slice::from_ref(value), index);
+    // SAFETY: an empty slice reads nothing, and needs only an address that is not null.
+    #[allow(unsafe_code)]
+    let start = unsafe { std::slice::from_raw_parts(std::ptr::from_ref(value).cast::<u8>(), 0) };
+    for offset in (0..size_of::<T>()).step_by(64).chain([size_of::<T>()]) {
+        prefetch_index::prefetch_index(start, offset);
     }
 }
 

@@ -89,15 +89,21 @@ impl Intake {
         for (index, source) in topology.sources() {
             let moved_at = self.moved_at.entry(source.name.clone()).or_insert_with(Instant::now);
             let is_a_file = self.files.1.is_some() && self.files.0.contains(&source.name);
-            let is_cut_off =
-                source.mqtt.is_some() && self.inbox.counts.get(INPUT_UP, &source.name) != Some(1);
+            let is_cut_off = (source.mqtt.is_some()
+                || source.tcp.as_ref().is_some_and(|tcp| tcp.connect.is_some()))
+                && self.inbox.counts.get(INPUT_UP, &source.name) != Some(1);
             if source.time.is_some() && (is_a_file || is_cut_off) {
                 *moved_at = Instant::now();
             }
-            if moved_at.elapsed() < QUIET {
+            let vouched_at = self.inbox.vouched_at.borrow().get(&*source.name).copied();
+            let quiet_for = vouched_at
+                .filter(|_| source.time.is_some() && source.mqtt.is_some())
+                .unwrap_or_else(Instant::now)
+                .saturating_duration_since(*moved_at);
+            if quiet_for < QUIET {
                 continue;
             }
-            let quiet_for = std::mem::replace(moved_at, Instant::now()).elapsed();
+            *moved_at += quiet_for;
             // One that has never had a record must not hold up a join for ever.
             let peers = topology.sources().filter(|(other, _)| topology.plan.peers[index] >> other & 1 == 1);
             let time = match ledger.time_of(&source.name) {

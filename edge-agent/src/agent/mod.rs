@@ -112,7 +112,7 @@ async fn start(arguments: &Arguments, file: TopologyFile) -> Result<()> {
     let (counts, has_grown) = (Rc::<Counts>::default(), Rc::default());
     let ledger = Ledger::open(options, topology, &counts)
         .with_context(|| format!("cannot use the state in {}", folder.display()))?;
-    info!("{} keeps its state in {}", ledger.identity.name, folder.display());
+    info!("{} keeps its state in {}", ledger.identity().name, folder.display());
     let inbox = Rc::new(Inbox::new(counts.clone(), ledger.time()));
     if let Some(address) = arguments.listen {
         let listener =
@@ -122,7 +122,7 @@ async fn start(arguments: &Arguments, file: TopologyFile) -> Result<()> {
     }
     let slots =
         files.given.keys().zip(&names).map(|(&index, name)| (index, Slot::new(&inbox, name))).collect();
-    let (name, done) = (ledger.identity.name.clone(), ledger.lines_done(files.fingerprint));
+    let (name, done) = (ledger.identity().name.clone(), ledger.lines_done(files.fingerprint));
     let agent = Agent {
         arguments,
         folder,
@@ -140,7 +140,6 @@ async fn start(arguments: &Arguments, file: TopologyFile) -> Result<()> {
         has_grown,
         is_disk_full: false,
     };
-    memory::release_code();
     agent.serve(signals, files.read(slots, &name, done).fuse()).await
 }
 
@@ -156,13 +155,16 @@ impl Agent<'_> {
         let (mut is_read, mut is_over) = (false, false);
         while !(is_over && (self.uplink.is_empty() || self.backlog() == 0)) {
             tokio::select! {
-                _ = terminate.recv() => break,
-                _ = interrupt.recv() => break,
-                _ = hangup.recv() => self.reload().await.inspect(|()| memory::release_code())?,
-                read = &mut files => is_read = read.map(|()| true)?,
-                () = inbox.due(), if !inbox.is_full.get() => self.intake.commit(&mut self.ledger)?,
-                _ = ticks.tick() => self.on_tick(is_over)?,
+                            _ = terminate.recv() => break,
+                            _ = interrupt.recv() => break,
+                            _ = hangup.recv() => self.reload().await?,
+                            read = &mut files => {
+             self.intake.commit(&mut self.ledger)?;
+             is_read = read.map(|()| true)?;
             }
+                            () = inbox.due(), if !inbox.is_full.get() => self.intake.commit(&mut self.ledger)?,
+                            _ = ticks.tick() => self.on_tick(is_over)?,
+                        }
             if is_read && !is_over && self.inputs.is_empty() && !inbox.is_full.get() {
                 self.intake.commit(&mut self.ledger)?;
                 self.arguments
@@ -185,6 +187,7 @@ impl Agent<'_> {
     }
 
     fn on_tick(&mut self, is_over: bool) -> Result<()> {
+        memory::release_code();
         let disk = rustix::fs::statvfs(self.folder)?;
         self.is_disk_full = disk.f_bavail.saturating_mul(disk.f_frsize) < LEAST_FREE_BYTES;
         if self.intake.inbox.is_full.get() || is_over {

@@ -56,7 +56,7 @@ impl Setup {
     pub fn start_inputs(&mut self, inbox: &Rc<Inbox>, ledger: &Ledger) -> JoinSet<()> {
         let mut tasks = JoinSet::new();
         for (name, connector) in self.connectors.drain(..) {
-            tasks.spawn_local(connector.run(Slot::new(inbox, &name), ledger.identity.clone()));
+            tasks.spawn_local(connector.run(Slot::new(inbox, &name), ledger.identity().clone()));
         }
         tasks
     }

@@ -16,7 +16,7 @@ use ebbway_local::{TopologyFile, run::InputArgument};
 use ebbway_records::Schema;
 use tokio::sync::mpsc;
 
-use super::lines::{Lines, MAX_MESSAGE_BYTES};
+use super::lines::{Lines, MAX_MESSAGE_BYTES, TOO_LONG};
 use crate::{inbox::Slot, topology::Given};
 
 /// The number of a file's source, a line's number and its text.
@@ -98,6 +98,9 @@ impl Files {
                 match to_skip.checked_sub(1) {
                     Some(rest) => to_skip = rest,
                     None if self.fingerprint.is_some() => slot.put(text, number, None).await,
+                    None if text.len() == MAX_MESSAGE_BYTES && !text.ends_with(b"\n") => {
+                        slot.reject(&text, TOO_LONG).await
+                    }
                     None => reader.take(&text, number, true).await,
                 }
             }
@@ -132,7 +135,9 @@ fn read_plain(source: usize, path: &Path, sender: &mpsc::Sender<Result<Vec<Line>
         if (&mut reader).take(MAX_MESSAGE_BYTES as u64).read_until(b'\n', &mut line)? == 0 {
             break;
         }
-        ensure!(line.len() < MAX_MESSAGE_BYTES, "line {number} is longer than 64 KiB");
+        if line.len() == MAX_MESSAGE_BYTES && !line.ends_with(b"\n") {
+            reader.skip_until(b'\n')?;
+        }
         if sender.blocking_send(Ok(vec![(source, number, line)])).is_err() {
             break;
         }

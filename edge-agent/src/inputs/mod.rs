@@ -26,10 +26,16 @@ pub struct Connector {
 #[derive(Clone)]
 pub struct Identity {
     pub name: String,
-    /// That of its state folder.
-    pub id: u64,
+    pub folder_id: u64,
     /// The state outlasts the process, so a broker should keep messages for it.
     pub is_lasting: bool,
+}
+
+impl Identity {
+    /// Gateways that were made from one image have the same folder.
+    pub fn uplink(&self) -> u64 {
+        xxhash_rust::xxh3::xxh3_64_with_seed(self.name.as_bytes(), self.folder_id)
+    }
 }
 
 impl Connector {

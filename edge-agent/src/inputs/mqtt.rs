@@ -20,7 +20,9 @@ use crate::inbox::{Receipt, Slot};
 
 /// The protocol's own limit. With a lower one, the broker would send a packet that is over it again and again.
 const MAX_PACKET_BYTES: usize = 1 << 28;
-const KEEP_ALIVE: Duration = Duration::from_secs(30);
+const MAX_RECORDS_BYTES: usize = 512 << 10;
+/// Only the broker's answers tell a silence from a broken link, so quiet windows close in such steps.
+const KEEP_ALIVE: Duration = Duration::from_secs(5);
 
 pub struct Subscriber {
     spec: Mqtt,
@@ -47,7 +49,7 @@ impl Subscriber {
         let (host, port) = host_and_port(&self.spec.broker).context("the broker has no port")?;
         // No broker may refuse an id of up to 23 letters and digits.
         let mut options = MqttOptions::new(
-            format!("ebbway{:016x}", xxh3_64_with_seed(source.as_bytes(), identity.id)),
+            format!("ebbway{:016x}", xxh3_64_with_seed(source.as_bytes(), identity.folder_id)),
             host,
             port,
         );
@@ -86,6 +88,9 @@ impl Subscriber {
                 }
                 event = events.poll() => event,
             };
+            if let Ok(Event::Incoming(_)) = event {
+                slot.vouch();
+            }
             // The error's own text has its cause.
             match event.map_err(|error| anyhow!("cannot read from {}: {error}", self.spec.broker))? {
                 Event::Incoming(Packet::SubAck(answer)) => {
@@ -207,6 +212,9 @@ fn write_records(payload: &[u8], members: &[u8], out: &mut Vec<u8>) -> Result<()
             out.extend(inner.bytes().map(|byte| if byte == b'\n' { b' ' } else { byte }));
             out.extend_from_slice(members);
             out.extend_from_slice(b"}\n");
+            if out.len() > MAX_RECORDS_BYTES {
+                return Err("with their topic's fields, its records have over 512 KiB");
+            }
         }
     }
     Ok(())

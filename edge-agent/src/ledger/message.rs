@@ -13,9 +13,10 @@ const ENVELOPE: [&str; 9] =
 /// Returns the message's key too.
 pub fn write<'a>(
     event: &'a Event,
-    Identity { name, id, .. }: &'a Identity,
+    identity: &'a Identity,
     number: u64,
 ) -> serde_json::Result<(&'a str, Vec<u8>)> {
+    let (name, id) = (&identity.name, identity.uplink());
     let (key, mut json) =
         (if event.key.is_empty() { name.as_str() } else { &event.key }, Vec::with_capacity(512));
     let mut serializer = serde_json::Serializer::new(&mut json);

@@ -25,7 +25,6 @@ use ebbway_records::{Rejection, Timestamp};
 use ebbway_sdo::{Checkpoint, Lease, Store, versioned};
 use futures::executor::block_on;
 use serde::{Deserialize, Serialize};
-use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 pub use self::entry::{Entry, Message};
 use self::{
@@ -51,6 +50,7 @@ const RECEIPTS: usize = 4096;
 #[derive(Default, Serialize, Deserialize)]
 struct Position {
     id: u64,
+    name: String,
     topology: String,
     intake: u64,
     outbox: u64,
@@ -79,7 +79,6 @@ pub struct Ledger {
     position: Position,
     machine: Machine,
     outlet: Outlet,
-    pub identity: Identity,
     /// The number of the first event that Kafka has not confirmed.
     pub delivered: Rc<Cell<u64>>,
     segment_bytes: u64,
@@ -95,6 +94,7 @@ impl Ledger {
         let is_new = stored.is_none();
         let position = stored.unwrap_or_else(|| Position {
             id: uuid::Uuid::new_v4().as_u64_pair().1,
+            name: options.name.clone(),
             topology: topology.text.clone(),
             ..Position::default()
         });
@@ -109,12 +109,9 @@ impl Ledger {
         outbox = spool("outbox", position.outbox)?;
         intake.skip_to(position.intake);
         outbox.skip_to(position.outbox);
-        // Gateways that were made from one image have the same folder.
-        let identity = Identity {
-            id: xxh3_64_with_seed(options.name.as_bytes(), position.id),
-            name: options.name,
-            is_lasting: options.is_lasting,
-        };
+        // What is replayed must be sent under the name that it had.
+        let identity =
+            Identity { folder_id: position.id, name: position.name.clone(), is_lasting: options.is_lasting };
         let (earlier, later) = if position.topology == topology.text {
             (topology, None)
         } else {
@@ -122,18 +119,18 @@ impl Ledger {
         };
         let mut ledger = Self {
             machine: Machine::open(&store, earlier)?,
-            outlet: Outlet::new(intake, outbox, identity.clone(), counts.clone(), options.rejected),
+            outlet: Outlet::new(intake, outbox, identity, counts.clone(), options.rejected),
             delivered: Rc::new(position.delivered.max(released).into()),
             store,
             lease: claim.lease,
             position,
-            identity,
             segment_bytes,
             saved_at: Instant::now(),
         };
         ledger.replay(counts)?;
         // If damage has made the replay shorter, no number that may have been sent is used again.
         ledger.outlet.outbox.borrow_mut().skip_to(numbered.max(ledger.delivered.get()));
+        (ledger.position.name, ledger.outlet.identity.name) = (options.name.clone(), options.name);
         later.map_or(Ok(()), |topology| ledger.switch(topology))?;
         ledger.checkpoint()?;
         Ok(ledger)
@@ -156,6 +153,10 @@ impl Ledger {
         }
         self.position.intake = self.outlet.intake.end();
         Ok(())
+    }
+
+    pub fn identity(&self) -> &Identity {
+        &self.outlet.identity
     }
 
     pub fn topology(&self) -> &Topology {

@@ -31,7 +31,7 @@ const REJECTED_FILE_BYTES: u64 = 1 << 20;
 pub struct Outlet {
     pub intake: Spool,
     pub outbox: Rc<RefCell<Spool>>,
-    identity: Identity,
+    pub identity: Identity,
     counts: Rc<Counts>,
     rejected_path: PathBuf,
     has_rejected: bool,

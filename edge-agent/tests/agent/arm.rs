@@ -45,6 +45,11 @@ fn compare(emulator: &str, target: &str) -> Result<()> {
     let (native, arm) =
         (vec![env!("CARGO_BIN_EXE_ebbway-edge").into()], vec![emulator.into(), static_agent(target)?]);
     assert!(fs::metadata(&arm[1])?.len() <= 8 << 20);
+    let mut refused = std::process::Command::new(emulator);
+    assert_eq!(
+        refused.arg(&arm[1]).args(["check", "none.yaml"]).env("RUST_BACKTRACE", "1").output()?.status.code(),
+        Some(1)
+    );
     let expected = relay([&native; 4])?;
     assert!(expected.len() > 150);
     for programs in [[&arm; 4], [&native, &arm, &native, &arm], [&arm, &native, &arm, &native]] {

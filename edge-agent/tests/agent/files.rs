@@ -76,7 +76,8 @@ fn standard_input_needs_no_times() -> Result<()> {
         &[totals("q", json!({"size": "3650d"}))],
     )?;
     let mut agent = gateway.launch("--input readings=-")?;
-    agent.server.input().unwrap().write_all(b"{\"id\":\"a\",\"value\":2}\n\n{\"id\":\"a\",\"value\":3}")?;
+    let [first, second] = [2, 3].map(|value| json!({"id": "a", "value": value}));
+    write!(agent.server.input().unwrap(), "{first}\n\n{}\n{second}", "x".repeat(100_000))?;
     assert!(agent.server.await_exit()?.success());
     assert_eq!(agent.rows(1)?, [json!({"id": "a", "n": 2, "total": 5})]);
     Ok(())

@@ -27,6 +27,7 @@ fn mqtt_topics_give_fields_and_bad_messages_are_kept() -> Result<()> {
     )?;
     broker.publish_with(r#"plant/"\/p2"#, "-s", "{\n  \"value\": 5\n}\n")?;
     broker.publish_with("plant/a/p3", "-s", &"7".repeat(1 << 20))?;
+    broker.publish(&format!("plant/a/{}", "x".repeat(9000)), [json!(vec![1; 9000])])?;
     broker.publish("office/a/p4", [0])?;
     agent.rows(5)?;
     broker.restart()?;
@@ -45,7 +46,9 @@ fn mqtt_topics_give_fields_and_bad_messages_are_kept() -> Result<()> {
     assert_eq!(json!(rows), expected);
     let rejected = fs::read_to_string(gateway.path("state/rejected.jsonl"))?;
     assert!(
-        rejected.contains("on plant/a/p1: it is not JSON") && rejected.contains("longer than 64 KiB"),
+        rejected.contains("on plant/a/p1: it is not JSON")
+            && rejected.contains("longer than 64 KiB")
+            && rejected.contains("over 512 KiB"),
         "{rejected}"
     );
     Ok(())

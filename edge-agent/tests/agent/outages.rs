@@ -92,6 +92,23 @@ fn a_message_whose_acknowledgement_was_lost_counts_once() -> Result<()> {
 }
 
 #[test]
+fn a_link_to_the_broker_that_hangs_is_no_silence_of_the_sensors() -> Result<()> {
+    let broker = Mosquitto::start()?;
+    let link = Link::to(&broker.address)?;
+    let gateway =
+        Gateway::new(dated_mqtt(&link.address), &[totals("q", json!({"size": "2s", "wait": "0s"}))])?;
+    let agent = gateway.start("--state state")?;
+    broker.publish("plant/a", [reading(0, 1)])?;
+    agent.await_records(1)?;
+    link.set(Quality::NoAnswers);
+    broker.publish("plant/a", [reading(1, 10)])?;
+    agent.await_ready(false)?;
+    link.set(Quality::Up);
+    assert_eq!(column(&agent.rows(1)?, "total"), [11]);
+    Ok(())
+}
+
+#[test]
 fn kills_under_load_change_no_result() -> Result<()> {
     const READINGS: i64 = 12_000;
     let broker = Mosquitto::start()?;

@@ -95,6 +95,7 @@ impl Roster {
                 let standing = self.known.entry(terminal).or_default();
                 if standing.code != Some(code) && (overrides || !standing.is_used) {
                     *standing = Standing { is_used: false, code: Some(code), issued_at: at, ..*standing };
+                    return Some(terminal);
                 }
             }
             Entry::Used { terminal, code } => {

@@ -129,6 +129,7 @@ impl Session {
         let outcome = self.hub.roster.borrow().register(terminal, &code, wall_time().as_second() as u32);
         match outcome {
             Ok(Some(entry)) if self.seldom().registration.is_none() => {
+                self.hub.lines.borrow_mut().demote(&self.line);
                 let mut record = raw(frame);
                 record["registration"] = registration.describe();
                 self.seldom().registration = Some((*header, code, record));

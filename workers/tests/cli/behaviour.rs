@@ -23,6 +23,19 @@ fn fatigue_warns_ahead_counts_red_lights_and_ends_with_a_rest() {
 }
 
 #[test]
+fn a_silence_in_which_the_vehicle_has_gone_far_is_no_rest() {
+    let rows = journey(&[(3 * HOUR, 100), (1300, 100), (HOUR, 100)]);
+    let heard =
+        rows.split_inclusive('\n').enumerate().filter(|(n, _)| !(1081..1210).contains(n)).map(|(_, row)| row);
+    assert_eq!(
+        Job::new(&[json!({"fatigue": {}})])
+            .drive(&String::from_iter(heard), "")
+            .details("fatigue.start", &["key"]),
+        json!([["car"]])
+    );
+}
+
+#[test]
 fn the_daily_limit_goes_by_the_local_day() {
     let mut job = Job::new(&[json!({"fatigue": {"daily": "3h"}})]);
     let rows = journey(&[(2 * HOUR, 60), (HOUR, 0), (2 * HOUR, 60), (HOUR, 0), (2 * HOUR, 60)]);
@@ -39,6 +52,10 @@ fn each_hard_manoeuvre_is_one_event_and_a_false_speed_is_none() {
         .drive(&track((0..).zip(speeds).map(|(second, speed)| (second, 0, speed))), "");
     assert_eq!(outcome.timeline(), "acceleration 1, braking 9");
     assert_eq!(outcome.details("harsh.braking", &["rate", "from", "to"]), json!([[4.17, 45, 30]]));
+    assert_eq!(
+        Job::new(&[json!({"harsh": {}})]).drive(&track([(0, 0, 8), (16, 40, 252)]), "").timeline(),
+        ""
+    );
 }
 
 #[test]

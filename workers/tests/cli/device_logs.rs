@@ -2,8 +2,11 @@
 
 use std::{fs::File, process::Stdio};
 
-use ebbway_e2e::terminal::{fix, frame};
-use ebbway_jt808::{Location, message::POSITION};
+use ebbway_e2e::terminal::{batch, fix, frame};
+use ebbway_jt808::{
+    Location,
+    message::{BATCH, POSITION},
+};
 use serde_json::{Value, json};
 
 use crate::harness::*;
@@ -57,6 +60,31 @@ fn alarms_count_with_no_fix_and_in_the_second_of_another_report() {
     );
     reasons.sort();
     assert_eq!(reasons, [r#"1 "the receiver had no fix""#, r#"8 "a frame starts and ends with 7E""#]);
+}
+
+#[test]
+fn a_backlog_or_a_resent_report_raises_each_alarm_once() {
+    let report =
+        |second, alarms, status| Location { alarms, status, ..fix(START_S + second, at(0.0, 0.0), 0) };
+    let backlog =
+        |reports: &[Location]| hex::encode(frame(13_800_138_000, BATCH, 1, &batch(reports, true))) + "\n";
+    let (first, second) =
+        (backlog(&[report(100, 256, 3), report(200, 257, 3)]), backlog(&[report(400, 257, 3)]));
+    let blind = line(report(600, 257, 0)) + &line(report(610, 256, 0));
+    let lines = [
+        line(report(0, 256, 3)),
+        line(report(300, 256, 3)),
+        first.clone(),
+        first,
+        line(report(500, 256, 3)),
+        second,
+        blind.clone(),
+        blind,
+    ];
+    assert_eq!(
+        frames(json!({"alarms": {}}), &lines.concat()).timeline(),
+        "start 0, start 200, start 400, start 600, end 610"
+    );
 }
 
 #[test]

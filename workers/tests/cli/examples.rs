@@ -1,6 +1,5 @@
 use std::{fs, process::Stdio};
 
-
 use crate::harness::*;
 
 fn with_example(name: &str) -> Job {

@@ -11,6 +11,7 @@ fn trips(settings: Value) -> Job {
 fn a_parked_vehicle_that_drifts_makes_no_trip() {
     let drift = track((0..20).map(|n| (30 * i64::from(n), n * 7 % 15, if n == 9 { 8 } else { 0 })));
     assert_eq!(trips(json!({"stops": true, "slow": {}})).drive(&drift, "").timeline(), "");
+    assert_eq!(trips(json!({})).drive(&track([(0, 0, 0), (60, 400, 0), (120, 0, 0)]), "").timeline(), "");
 }
 
 /// Traccar 3673 and 4301.
@@ -51,14 +52,18 @@ fn drift_at_a_red_light_adds_no_distance_and_a_jump_ends_the_trip() {
 fn a_move_across_the_yard_does_not_date_the_next_trip() {
     let outcome = trips(json!({})).drive(&journey(&[(100, 0), (10, 36), (3000, 0), (100, 36)]), "");
     assert_eq!(outcome.timeline(), "start 3110, end 3210");
+    let sparse = track([(0, 0, 0), (300, 120, 20), (330, 500, 40)]);
+    assert_eq!(trips(json!({})).drive(&sparse, "").timeline(), "start 0, end 330");
 }
 
 #[test]
 fn a_slow_stretch_has_its_distance_and_ends_at_the_arrival() {
     let legs = [(100, 36), (30, 9), (100, 36), (300, 9), (100, 36), (600, 0)];
     let outcome = trips(json!({"slow": {}})).drive(&journey(&legs), "");
-    assert_eq!(outcome.timeline(), "start 0, slow 540, end 630");
-    assert_eq!(outcome.details("trip.slow", &["distance", "duration"]), json!([[825, 300]]));
+    assert_eq!(outcome.timeline(), "start 0, slow 530, end 630");
+    assert_eq!(outcome.details("trip.slow", &["distance", "duration"]), json!([[750, 300]]));
+    let red_lights = track((0..20).map(|n| (60 * i64::from(n), 500 * n, 0)));
+    assert_eq!(trips(json!({"slow": {}})).drive(&red_lights, "").timeline(), "start 0, end 1140");
 }
 
 #[test]

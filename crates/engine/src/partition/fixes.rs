@@ -7,7 +7,7 @@ use ebbway_sdo::Handle;
 
 use super::{Partition, rows::Origin};
 use crate::{
-    Feed, Output, Report,
+    Feed, Output, Report, SILENCE,
     track::{Move, Provisional},
 };
 
@@ -19,12 +19,8 @@ impl Partition {
         let vehicle = self.subjects.object_mut(handle);
         if self.pipeline.reads_reports {
             let fix = if row.signals.lacks_fix { vehicle.track.latest } else { Some(fix) };
-            vehicle.report(
-                &self.pipeline,
-                key,
-                &Report { time: row.clock_claim, signals: row.signals, fix },
-                output,
-            );
+            let time = if row.time > row.clock_claim + SILENCE { row.clock_claim } else { row.time };
+            vehicle.report(&self.pipeline, key, &Report { time, signals: row.signals, fix }, output);
         }
         if row.signals.lacks_fix {
             if vehicle.track.latest.is_none() {

@@ -1,7 +1,7 @@
 //! What must hold for any bytes at all. The tests and the fuzz target share it.
 
 use ebbway_crds::Source;
-use ebbway_jt808::{Frame, Joined, Message, Parts, Reader, Recorder, Report};
+use ebbway_jt808::{Frame, Joined, Message, Parts, Reader, Recorder};
 use serde_json::{Value, json};
 
 pub fn recorder(obd: Value) -> Recorder {
@@ -26,22 +26,9 @@ pub fn frames(bytes: &[u8], step: usize) -> Vec<Result<Vec<u8>, String>> {
 
 pub fn records(frame: &Frame, recorder: &mut Recorder) -> Vec<Value> {
     let Message::Positions(positions) = Message::decode(frame) else { return Vec::new() };
-    let is_backlog = positions.is_backlog;
-    let record = |location| {
-        let mut out = Vec::new();
-        recorder.write(
-            &Report {
-                terminal: frame.header.terminal,
-                location: &location,
-                is_backlog,
-                received: None,
-                passed_through: &[],
-            },
-            &mut out,
-        );
-        serde_json::from_slice(&out).unwrap()
-    };
-    positions.map(record).collect()
+    let mut lines = Vec::new();
+    recorder.write_all(frame.header.terminal, positions, &mut lines);
+    serde_json::Deserializer::from_slice(&lines).into_iter().map(Result::unwrap).collect()
 }
 
 pub fn exercise(bytes: &[u8]) {

@@ -5,7 +5,7 @@ use std::{path::Path, sync::Arc};
 use anyhow::{Result, anyhow};
 use ebbway_crds::{Format, Region, Source};
 use ebbway_files::{Translate, Translator};
-use ebbway_jt808::{Message, Reader, Recorder, Report};
+use ebbway_jt808::{Message, Reader, Recorder};
 use ebbway_records::{UNREADABLE, nmea::Receiver};
 
 fn unreadable(line: &[u8], reason: &str, out: &mut Vec<u8>) {
@@ -23,20 +23,9 @@ fn frames(mut recorder: Recorder) -> Translate {
         }
         let read = Reader::read_hex(line, |frame| match Message::decode(&frame) {
             Message::Positions(positions) => {
-                let (terminal, is_backlog) = (frame.header.terminal, positions.is_backlog);
-                for (index, location) in positions.enumerate() {
-                    out.extend((index > 0).then_some(b'\n'));
-                    recorder.write(
-                        &Report {
-                            terminal,
-                            location: &location,
-                            is_backlog,
-                            received: None,
-                            passed_through: &[],
-                        },
-                        out,
-                    );
-                }
+                let start = out.len();
+                recorder.write_all(frame.header.terminal, positions, out);
+                out.truncate(start.max(out.len().saturating_sub(1)));
                 Ok(())
             }
             Message::Malformed => Err("the message is too short for its id".to_owned()),

@@ -25,7 +25,8 @@ impl Task<'_> {
             let offsets = self.position.offset..end;
             let records = chunk.records().filter(move |record| offsets.contains(&record.offset));
             let is_numbered = self.source.spec.format == Format::Edge;
-            let sifted = is_numbered.then(|| self.position.uplinks.sift(records.clone())).unwrap_or_default();
+            let sifted =
+                if is_numbered { self.position.uplinks.sift(records.clone()) } else { Default::default() };
             let records = records.filter(|record| sifted.repeats.binary_search(&record.offset).is_err());
             let messages = records.clone().map(|record| Message {
                 bytes: record.bytes,
