@@ -72,6 +72,7 @@ fn state_folder(arguments: &Arguments, file: &TopologyFile) -> Result<Option<Pat
 
 pub fn run(arguments: &Arguments, file: TopologyFile) -> Result<ExitCode> {
     ensure!(arguments.spool_size.0 >= LEAST_SPOOL_BYTES, "--spool-size must be at least 256Ki");
+    memory::use_one_heap();
     let log = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
     tracing_subscriber::registry()
         .with(log.with_filter(Targets::new().with_target("ebbway", tracing::Level::INFO)))
@@ -87,6 +88,7 @@ async fn start(arguments: &Arguments, file: TopologyFile) -> Result<()> {
         [signal(SignalKind::hangup())?, signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?];
     let files = Files::open(&file, &arguments.common.input)?;
     let topology = Topology::new(&file, &files.given)?;
+    memory::release_code();
     let mut setup = Setup::new(&topology, &files.given, &arguments.secrets)?;
     let lasting = state_folder(arguments, &file)?;
     let scratch = lasting.is_none().then(tempfile::tempdir).transpose()?;
