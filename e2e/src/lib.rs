@@ -30,14 +30,10 @@ pub fn tool(path: &str) -> PathBuf {
     env::var_os("TOOLS").map_or_else(|| cache.join("ebbway/tools"), PathBuf::from).join(path)
 }
 
-/// What `scripts/build-edge` has built for a Rust target.
-pub fn static_agent(target: &str) -> Result<PathBuf> {
+/// A file of `make edge`, by its path in the target folder.
+pub fn built(path: &str) -> Result<PathBuf> {
     let folder = repository("").join(env::var_os("CARGO_TARGET_DIR").unwrap_or("target".into()));
-    folder
-        .join(target)
-        .join("edge/ebbway-edge")
-        .canonicalize()
-        .with_context(|| format!("`make edge` has not built {target}"))
+    folder.join(path).canonicalize().with_context(|| format!("`make edge` has not built {path}"))
 }
 
 /// An event may be repeated, but no id may have two contents.

@@ -20,7 +20,7 @@ use crate::{
 };
 
 /// What is sent before its confirmation is waited for. It bounds the client's memory.
-const WINDOW_BYTES: usize = 96 << 10;
+const WINDOW_BYTES: usize = 64 << 10;
 const LONGEST_WAIT: Duration = Duration::from_secs(10);
 
 /// An item of the outbox.

@@ -1,6 +1,6 @@
 //! `ebbway decode`.
 
-use std::io::{self, BufRead, Write};
+use std::io::{self, Write};
 
 use anyhow::Result;
 use ebbway_jt808::{Frame, Message, Reader, Recorder};
@@ -18,8 +18,11 @@ pub fn run(Command::Jt808: &Command) -> Result<()> {
         .utf8_passthru(true)
         .strip_bom(true)
         .build(io::stdin());
-    for (line, number) in io::BufReader::new(text).split(b'\n').zip(1u64..) {
-        let line = line?;
+    let (mut text, mut line) = (io::BufReader::new(text), Vec::new());
+    for number in 1u64.. {
+        if !ebbway_files::read_line(&mut text, &mut line, usize::MAX)? {
+            break;
+        }
         if !line.trim_ascii().is_empty() {
             let answer = Reader::read_hex(&line, |frame| describe(&frame, &mut recorder));
             writeln!(out, "{}", answer.unwrap_or_else(|error| Ok(json!({"error": error, "line": number})))?)?;

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::trips::STAY;
 
+const STAY_US: i64 = STAY.as_micros() as i64;
 /// A vehicle that stays within this has not moved.
 const STILL_M: f64 = 100.0;
 /// Of a long gap between two fixes, only the time that its distance takes at this speed was driven.
@@ -107,10 +108,12 @@ impl Stage for Fatigue {
         }
         // A halt as short as a red light is part of the driving.
         let (halt_us, gap_us) = (stayed.0 - came.0, fix.time.0 - stayed.0);
-        let most_us = (STAY.as_micros() as i64).max((hop_m / SLOWEST_M_PER_S * 1e6) as i64);
-        let moving_us =
-            gap_us.min(if from.is_some() { most_us } else { (hop_m / FASTEST_M_PER_S * 1e6) as i64 });
-        let mut driven_us = moving_us + if *stayed < *came + STAY { halt_us } else { 0 };
+        let moving_us = match from {
+            Some(_) if gap_us <= STAY_US => gap_us,
+            Some(_) => gap_us.min(STAY_US.max((hop_m / SLOWEST_M_PER_S * 1e6) as i64)),
+            None => gap_us.min((hop_m / FASTEST_M_PER_S * 1e6) as i64),
+        };
+        let mut driven_us = moving_us + if halt_us < STAY_US { halt_us } else { 0 };
         if halt_us + gap_us - moving_us < self.spec.rest.micros() {
             shift.driven_us += doubted_us;
         } else if from.is_none() {

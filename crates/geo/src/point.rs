@@ -31,7 +31,7 @@ impl Point {
     pub fn hop_m(self, other: Self) -> f64 {
         let (east, north) = (other.lon - self.lon, other.lat - self.lat);
         if east.abs().max(north.abs()) > 0.1 {
-            return self.distance_m(other);
+            return self.far_m(other);
         }
         let square = (self.lat + north / 2.0).to_radians().powi(2);
         // The cosine's series, in pairs that need not wait for each other.
@@ -41,6 +41,13 @@ impl Point {
             + fourth * fourth * (1.0 / 40_320.0 - square * (1.0 / 3_628_800.0));
         let (lon_m, lat_m) = (cos * (111_693.4 - 373.9 * cos * cos), 111_693.0 - 1119.6 * cos * cos);
         ((east * lon_m).powi(2) + (north * lat_m).powi(2)).sqrt()
+    }
+
+    /// Inlined, its trigonometry would be hoisted out of a caller's loop, and done for every hop.
+    #[cold]
+    #[inline(never)]
+    fn far_m(self, other: Self) -> f64 {
+        self.distance_m(other)
     }
 
     /// Whether `other` is at most `metres` away. It needs no trigonometry when that is plain.

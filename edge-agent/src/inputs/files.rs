@@ -3,7 +3,7 @@
 use std::{
     collections::BTreeMap,
     fs::File,
-    io::{self, BufRead, BufReader, Read},
+    io::{self, BufReader, Read},
     path::{Path, PathBuf},
     sync::Arc,
     thread,
@@ -11,12 +11,12 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use ebbway_crds::{Format, Source};
-use ebbway_files::{Input, Order};
+use ebbway_files::{Input, Order, read_line};
 use ebbway_local::{TopologyFile, run::InputArgument};
 use ebbway_records::Schema;
 use tokio::sync::mpsc;
 
-use super::lines::{Lines, MAX_MESSAGE_BYTES, TOO_LONG};
+use super::lines::{Lines, MAX_MESSAGE_BYTES, TOO_LONG, is_cut};
 use crate::{inbox::Slot, topology::Given};
 
 /// The number of a file's source, a line's number and its text.
@@ -98,9 +98,7 @@ impl Files {
                 match to_skip.checked_sub(1) {
                     Some(rest) => to_skip = rest,
                     None if self.fingerprint.is_some() => slot.put(text, number, None).await,
-                    None if text.len() == MAX_MESSAGE_BYTES && !text.ends_with(b"\n") => {
-                        slot.reject(&text, TOO_LONG).await
-                    }
+                    None if is_cut(&text) => slot.reject(&text, TOO_LONG).await,
                     None => reader.take(&text, number, true).await,
                 }
             }
@@ -132,12 +130,11 @@ fn read_plain(source: usize, path: &Path, sender: &mpsc::Sender<Result<Vec<Line>
     let mut reader = BufReader::new(reader);
     for number in 1.. {
         let mut line = Vec::new();
-        if (&mut reader).take(MAX_MESSAGE_BYTES as u64).read_until(b'\n', &mut line)? == 0 {
+        if !read_line(&mut reader, &mut line, MAX_MESSAGE_BYTES)? {
             break;
         }
-        if line.len() == MAX_MESSAGE_BYTES && !line.ends_with(b"\n") {
-            reader.skip_until(b'\n')?;
-        }
+        let mut rest = if is_cut(&line) { line.clone() } else { Vec::new() };
+        while is_cut(&rest) && read_line(&mut reader, &mut rest, MAX_MESSAGE_BYTES)? {}
         if sender.blocking_send(Ok(vec![(source, number, line)])).is_err() {
             break;
         }

@@ -7,7 +7,7 @@ use ebbway_crds::{Format, Serial, Source};
 use ebbway_records::nmea::Receiver;
 use socket2::{SockRef, TcpKeepalive};
 use tokio::{
-    io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader},
+    io::{AsyncBufReadExt, AsyncRead, BufReader},
     net::{TcpListener, TcpStream, UdpSocket},
     task::JoinSet,
 };
@@ -21,6 +21,27 @@ const MAX_CONNECTIONS: usize = 128;
 /// A device that loses its power closes nothing.
 const KEEPALIVE: TcpKeepalive =
     TcpKeepalive::new().with_time(Duration::from_secs(30)).with_interval(Duration::from_secs(5));
+
+/// Many serial devices end their lines with a carriage return alone.
+pub fn is_line_end(byte: &u8) -> bool {
+    b"\r\n".contains(byte)
+}
+
+pub fn is_cut(line: &[u8]) -> bool {
+    line.len() == MAX_MESSAGE_BYTES && !line.last().is_some_and(is_line_end)
+}
+
+async fn read_line(reader: &mut BufReader<impl AsyncRead + Unpin>, line: &mut Vec<u8>) -> io::Result<()> {
+    while line.len() < MAX_MESSAGE_BYTES
+        && !line.last().is_some_and(is_line_end)
+        && !reader.fill_buf().await?.is_empty()
+    {
+        let length = ebbway_files::line_length(reader.buffer()).min(MAX_MESSAGE_BYTES - line.len());
+        line.extend_from_slice(&reader.buffer()[..length]);
+        reader.consume(length);
+    }
+    Ok(())
+}
 
 #[derive(Clone)]
 pub struct Lines {
@@ -86,7 +107,7 @@ impl Lines {
         loop {
             datagram.clear();
             self.slot.count_bytes(socket.recv_buf(&mut datagram).await?);
-            for line in datagram.split(|&byte| byte == b'\n') {
+            for line in datagram.split(is_line_end) {
                 self.take(line, 0, false).await;
             }
         }
@@ -97,12 +118,12 @@ impl Lines {
             (BufReader::with_capacity(2048, reader), Vec::new(), false);
         for number in 1.. {
             line.clear();
-            let read = (&mut reader).take(MAX_MESSAGE_BYTES as u64).read_until(b'\n', &mut line).await;
+            let read = read_line(&mut reader, &mut line).await;
             self.slot.count_bytes(line.len());
-            let is_whole = line.ends_with(b"\n");
+            let is_whole = line.last().is_some_and(is_line_end);
             if std::mem::replace(&mut is_overlong, !is_whole) {
                 // The rest of a line that has been rejected.
-            } else if line.len() == MAX_MESSAGE_BYTES && !is_whole {
+            } else if is_cut(&line) {
                 self.slot.reject(&line, TOO_LONG).await;
             } else if is_whole || self.format != Format::Csv {
                 self.take(&line, number, can_wait).await;
@@ -111,7 +132,8 @@ impl Lines {
                     .reject(&line, "the input ended before the line did, so its last number may be cut short")
                     .await;
             }
-            if read? == 0 {
+            read?;
+            if line.is_empty() {
                 break;
             }
         }

@@ -14,7 +14,7 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::{
     Identity,
-    lines::{Lines, MAX_MESSAGE_BYTES, TOO_LONG},
+    lines::{Lines, MAX_MESSAGE_BYTES, TOO_LONG, is_line_end},
 };
 use crate::inbox::{Receipt, Slot};
 
@@ -130,7 +130,7 @@ impl Subscriber {
         {
             let made = match format {
                 _ if payload.len() > MAX_MESSAGE_BYTES => Err(TOO_LONG),
-                Format::Csv | Format::Nmea => payload.split(|&byte| byte == b'\n').try_for_each(|line| {
+                Format::Csv | Format::Nmea => payload.split(is_line_end).try_for_each(|line| {
                     text.extend(
                         lines.record(line)?.into_iter().flat_map(|record| record.into_iter().chain([b'\n'])),
                     );

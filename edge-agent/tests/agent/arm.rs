@@ -2,7 +2,7 @@
 
 use std::{fs, path::PathBuf};
 
-use ebbway_e2e::static_agent;
+use ebbway_e2e::built;
 
 use crate::{harness::*, inputs::secured};
 
@@ -42,8 +42,10 @@ fn relay(programs: [&Vec<PathBuf>; 4]) -> Result<Vec<Value>> {
 }
 
 fn compare(emulator: &str, target: &str) -> Result<()> {
-    let (native, arm) =
-        (vec![env!("CARGO_BIN_EXE_ebbway-edge").into()], vec![emulator.into(), static_agent(target)?]);
+    let (native, arm) = (
+        vec![env!("CARGO_BIN_EXE_ebbway-edge").into()],
+        vec![emulator.into(), built(&format!("{target}/edge/ebbway-edge"))?],
+    );
     assert!(fs::metadata(&arm[1])?.len() <= 8 << 20);
     let mut refused = std::process::Command::new(emulator);
     assert_eq!(

@@ -199,7 +199,7 @@ fn lines_come_over_tcp_either_way_and_over_udp() -> Result<()> {
         agent.rows(value)?;
     }
     TcpStream::connect(&tcp)?
-        .write_all(format!("ID,Value\r\na,3\r\na,{}\na,4\na,55", "9".repeat(200_000)).as_bytes())?;
+        .write_all(format!("ID,Value\r\na,3\ra,{}\na,4\na,55", "9".repeat(200_000)).as_bytes())?;
     agent.rows(4)?;
     UdpSocket::bind("127.0.0.1:0")?.send_to(b"{\"value\":5}\n{\"value\":6}", udp)?;
     assert_eq!(column(&agent.rows(6)?, "value"), [1, 2, 3, 4, 5, 6]);

@@ -96,7 +96,10 @@ fn decode_answers_each_line_as_it_is_typed() {
         .map(|pair| str::from_utf8(pair).unwrap().to_uppercase())
         .collect::<Vec<_>>()
         .join(" ");
-    job.write("in", format!("\u{feff}{good}\r\n{spaced}{}nonsense", good.replacen("0200", "0201", 1)));
+    job.write(
+        "in",
+        format!("\u{feff}{good}\r\n{spaced}{}\rnonsense", good.trim().replacen("0200", "0201", 1)),
+    );
     let output =
         job.ebbway("decode jt808").stdin(Stdio::from(File::open(job.path("in")).unwrap())).output().unwrap();
     let answers = json_lines(str::from_utf8(&output.stdout).unwrap());

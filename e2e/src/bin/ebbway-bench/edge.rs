@@ -12,12 +12,12 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use ebbway_e2e::{
+    built,
     kafka::{self, Kafka},
     measure::{Usage, median},
     mosquitto::{self, Mosquitto},
     repository,
-    server::{Server, eventually},
-    static_agent,
+    server::{Server, eventually, output},
 };
 use futures::FutureExt;
 use rumqttc::{AsyncClient, Client, Event, MqttOptions, NetworkOptions, Packet, PubAck, QoS};
@@ -30,8 +30,15 @@ const QUEUED: u64 = 500_000;
 const LIVE_S: u64 = 75;
 const BACKLOG_S: u64 = 4 * 3600;
 
-pub fn program() -> Result<PathBuf> {
-    static_agent(&format!("{}-unknown-linux-gnu", env::consts::ARCH))
+/// Unpacked from its tarball, as on a gateway. Linux maps a file that the linker has just written in far larger pieces.
+pub fn program(folder: &Path) -> Result<PathBuf> {
+    let name = format!("ebbway-edge-{}-{}", env!("CARGO_PKG_VERSION"), env::consts::ARCH);
+    if !folder.join(&name).exists() {
+        output(
+            Command::new("tar").arg("xf").arg(built(&format!("edge/{name}.tar.gz"))?).current_dir(folder),
+        )?;
+    }
+    Ok(folder.join(name).join("ebbway-edge").canonicalize()?)
 }
 
 fn options(id: &str, broker: &Mosquitto) -> Result<MqttOptions> {
@@ -107,7 +114,7 @@ impl<'a> Site<'a> {
             .replace("[\"localhost:9092\"]", if is_online { &uplink } else { "[\"127.0.0.1:1\"]" });
         fs::write(folder.join("gateway.yaml"), text)?;
         _ = fs::remove_file(folder.join("log"));
-        let mut command = Command::new(program()?);
+        let mut command = Command::new(program(folder)?);
         command
             .args("run gateway.yaml --state state --secrets . --listen 127.0.0.1:0".split(' '))
             .current_dir(folder);

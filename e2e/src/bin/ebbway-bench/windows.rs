@@ -61,7 +61,7 @@ fn run(contender: &Contender, rows: u64, folder: &Path) -> Result<Command> {
     let mut text = fs::read_to_string(repository("e2e/windows.yaml"))?;
     let mut command = match contender {
         Contender::Flink(java_options) => peer("WindowJob", java_options, folder)?,
-        Contender::Edge => Command::new(crate::edge::program()?),
+        Contender::Edge => Command::new(crate::edge::program(folder)?),
         _ => ebbway(folder)?,
     };
     if let Contender::Query(query) = contender {

@@ -14,7 +14,7 @@ use crossbeam_channel::{Receiver, bounded};
 use ebbway_records::{Batch, HeaderError};
 pub use input::{Input, fingerprint};
 pub use progress::{Phase, Progress};
-pub use translate::{Translate, Translator};
+pub use translate::{Translate, Translator, line_length, read_line};
 
 use crate::{decode::Decoding, merge::Merge, sort::Sorter};
 

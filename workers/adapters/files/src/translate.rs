@@ -6,12 +6,33 @@ use std::{
 };
 
 /// A longer line is cut into several, which are all unreadable.
-const MAX_LINE_BYTES: u64 = 1 << 20;
+const MAX_LINE_BYTES: usize = 1 << 20;
 
 /// Appends a line's records, with a line feed between them.
 pub type Translate = Box<dyn FnMut(&[u8], &mut Vec<u8>) + Send>;
 /// A file may be read several times, each from its start.
 pub type Translator = Arc<dyn Fn() -> Translate + Send + Sync>;
+
+/// Reads up to a line feed or a carriage return, or `most` bytes. Returns whether there was anything.
+pub fn read_line(text: &mut impl BufRead, line: &mut Vec<u8>, most: usize) -> io::Result<bool> {
+    line.clear();
+    while line.len() < most && !line.ends_with(b"\n") && !line.ends_with(b"\r") {
+        let bytes = text.fill_buf()?;
+        let length = line_length(bytes).min(most - line.len());
+        if length == 0 {
+            break;
+        }
+        line.extend_from_slice(&bytes[..length]);
+        text.consume(length);
+    }
+    Ok(!line.is_empty())
+}
+
+/// Of the first line in `bytes` with its end, or else of all of them.
+pub fn line_length(bytes: &[u8]) -> usize {
+    memchr::memchr2(b'\n', b'\r', bytes)
+        .map_or(bytes.len(), |end| end + 1 + usize::from(bytes[end..].starts_with(b"\r\n")))
+}
 
 pub(crate) struct Translated<R> {
     lines: BufReader<R>,
@@ -32,12 +53,11 @@ impl<R: Read> Read for Translated<R> {
             let (ready, mut line) = (self.ready.get_mut(), Vec::new());
             ready.clear();
             // A live input is not waited for while there is something to give.
-            while (ready.is_empty() || self.lines.buffer().contains(&b'\n'))
-                && (&mut self.lines).take(MAX_LINE_BYTES).read_until(b'\n', &mut line)? > 0
+            while (ready.is_empty() || line_length(self.lines.buffer()) < self.lines.buffer().len())
+                && read_line(&mut self.lines, &mut line, MAX_LINE_BYTES)?
             {
                 (self.translate)(line.trim_ascii(), ready);
                 ready.push(b'\n');
-                line.clear();
             }
         }
         self.ready.read(out)
