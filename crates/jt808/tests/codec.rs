@@ -59,7 +59,6 @@ fn a_position_becomes_a_record() {
     assert_eq!(record(&[0x01, 4, 0, 0, 1, 1, 0x31, 1, 9], json!([])), expected);
 }
 
-/// jt-framework 17.
 #[test]
 fn checksums_that_need_escaping_go_both_ways() {
     for (sum, ending) in [(0x7e, [0x7d, 2, 0x7e]), (0x7d, [0x7d, 1, 0x7e])] {
@@ -74,7 +73,6 @@ fn checksums_that_need_escaping_go_both_ways() {
     }
 }
 
-/// jt-framework 71.
 #[test]
 fn a_stray_delimiter_costs_one_frame() {
     let (good, mut bad) = (wire(header(HEARTBEAT, 2), &[]), wire(header(POSITION, 1), &position(&[])));
@@ -86,7 +84,6 @@ fn a_stray_delimiter_costs_one_frame() {
     assert!(matches!(&frames(&[&[1; 100_000][..], &good].concat(), 999)[..], [Err(_), Ok(_)]));
 }
 
-/// JTTools 4.
 #[test]
 fn an_extra_that_is_odd_repeated_or_broken_stays_raw_and_keeps_its_position() {
     let record = record(&[0x01, 2, 7, 7, 0x30, 1, 20, 0x30, 1, 21, 0xeb, 200, 1], json!([]));

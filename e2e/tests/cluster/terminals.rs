@@ -11,7 +11,6 @@ use crate::harness::*;
 const GATEWAYS: &str = "ebbway.dev/gateway-of=rental";
 /// Enough for some to be on the road at any hour.
 const VEHICLES: usize = 10_000;
-const FIXES: usize = 3000;
 
 #[test]
 #[ignore = "needs a cluster: `make e2e`"]
@@ -31,7 +30,8 @@ fn drive(tenant: &Namespace) -> Result<()> {
     }
 
     let service = tenant.get("service rental-terminals")?["spec"]["clusterIP"].as_str().unwrap().to_owned();
-    let fleet = format!("simulate --vehicles {VEHICLES} --rows {FIXES}");
+    let fleet = format!("simulate --vehicles {VEHICLES} --start {} --duration 40s", jiff::Timestamp::now());
+    let fixes = in_a_worker(&fleet)?.lines().count() - 1;
     let positions = |pod: &Value| {
         let metrics = tenant.fetch(pod, "/metrics").unwrap_or_default();
         metrics
@@ -51,7 +51,7 @@ fn drive(tenant: &Namespace) -> Result<()> {
     assert_eq!(
         BTreeSet::from_iter(records.iter().map(|record| format!("{} {}", record["id"], record["time"])))
             .len(),
-        FIXES
+        fixes
     );
 
     let texts = Vec::from_iter(printed.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()));

@@ -75,7 +75,6 @@ fn a_reload_keeps_the_state_of_unchanged_queries_and_refuses_a_wrong_file() -> R
     Ok(())
 }
 
-/// eKuiper 3667.
 #[test]
 fn memory_levels_off_while_a_query_is_replaced_ten_thousand_times() -> Result<()> {
     let broker = Mosquitto::start()?;

@@ -27,7 +27,6 @@ fn cut_power(gateway: &Gateway, agent: Agent) -> Result<()> {
     Ok(File::options().append(true).open(newest)?.write_all(&start)?)
 }
 
-/// eKuiper 3270.
 #[test]
 fn rows_from_both_sides_of_a_power_cut_arrive_in_order() -> Result<()> {
     let (broker, link) = (Mosquitto::start()?, KAFKA.link()?);
@@ -48,7 +47,6 @@ fn rows_from_both_sides_of_a_power_cut_arrive_in_order() -> Result<()> {
     Ok(())
 }
 
-/// eKuiper 3847.
 #[test]
 fn a_window_is_whole_after_restarts_inside_it() -> Result<()> {
     let broker = Mosquitto::start()?;

@@ -166,7 +166,7 @@ impl Terminal {
                         self.latest = Some(report);
                         active_at = if is_waiting { active_at } else { Instant::now() };
                     }
-                    None => phase = Phase::Parked,
+                    None => (phase, active_at) = (Phase::Parked, Instant::now()),
                 },
                 read = timeout_at(active_at + patience, stream.read(&mut buffer)) => {
                     active_at = Instant::now();

@@ -24,7 +24,6 @@ fn frames(stage: Value, lines: &str) -> Outcome {
     job.run("--input cars=frames.txt --order arrival")
 }
 
-/// Traccar 3086.
 #[test]
 fn an_odometer_that_runs_backwards_changes_no_distance() {
     let report = |n: i64| {

@@ -6,7 +6,6 @@ fn trips(settings: Value) -> Job {
     Job::new(&[json!({"trips": settings})])
 }
 
-/// Traccar 5449.
 #[test]
 fn a_parked_vehicle_that_drifts_makes_no_trip() {
     let drift = track((0..20).map(|n| (30 * i64::from(n), n * 7 % 15, if n == 9 { 8 } else { 0 })));
@@ -14,7 +13,6 @@ fn a_parked_vehicle_that_drifts_makes_no_trip() {
     assert_eq!(trips(json!({})).drive(&track([(0, 0, 0), (60, 400, 0), (120, 0, 0)]), "").timeline(), "");
 }
 
-/// Traccar 3673 and 4301.
 #[test]
 fn a_first_fix_at_zero_adds_no_distance_and_silence_ends_a_trip_at_its_last_fix() {
     let others = String::from_iter((0..30).map(|minute| row("other", 60 * minute, at(0.0, 9000.0), 0.0)));

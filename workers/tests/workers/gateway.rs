@@ -68,7 +68,6 @@ fn only_an_enrolled_terminal_gets_a_code_and_only_once() -> Result<()> {
     Ok(())
 }
 
-/// JT808Gateway 30.
 #[test]
 fn a_terminal_that_reconnects_a_thousand_times_has_one_connection() -> Result<()> {
     let site = Site::of_terminals(json!({"enrolled": [VAN.to_string()]}))?;

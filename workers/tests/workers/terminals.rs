@@ -62,7 +62,6 @@ fn a_warning_follows_its_driver_to_another_gateway_and_an_old_one_is_not_sent() 
     Ok(())
 }
 
-/// Traccar 5029.
 #[test]
 fn a_date_that_is_1024_weeks_behind_is_corrected_and_a_resent_position_counts_once() -> Result<()> {
     let mut site = Site::of_terminals(json!({"enrolment": "open"}))?;
