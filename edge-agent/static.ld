@@ -5,7 +5,7 @@ SECTIONS {
       .text.*addr2line* .text.*clap* .text.*crossbeam* .text.*ebbway_crds* .text.*ebbway_files*
       .text.*ebbway_jt808* .text.*ebbway_local* .text.*encoding_rs* .text.*flate2* .text.*gimli* .text.*icu_*
       .text.*indicatif* .text.*miette* .text.*rustc_demangle* .text.*saphyr* .text.*serde_path_to_error*
-      .text.*sqlparser* .text.*textwrap* .text.*yaml* .text.*zlib_rs* .text.rd_kafka_mock*
+      .text.*sqlparser* .text.*textwrap* .text.*yaml* .text.*zlib_rs*
       .text.rd_kafka_cgrp* .text.rd_kafka_share* .text.rd_kafka_txn*
     )
   }
@@ -15,3 +15,7 @@ SECTIONS {
 
 /* With no tables it would abort, as soon as RUST_BACKTRACE is set. This gives no frames. */
 _Unwind_Backtrace = getpid;
+
+/* The Kafka client has a whole mock broker, which only a setting that is never made would start. */
+rd_kafka_mock_cluster_new = abort;
+rd_kafka_mock_cluster_destroy = abort;
