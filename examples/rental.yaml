@@ -1,7 +1,7 @@
 # A rental fleet whose cars have JT/T 808 terminals. On one machine:
 #
-#   ebbway run examples/rental.yaml --state state/
 #   ebbway terminal enrol examples/rental.yaml --state state/ $(seq 13900000000 13900000199)
+#   ebbway run examples/rental.yaml --state state/ &
 #   ebbway simulate --vehicles 200 --terminals localhost:6808
 #
 # On a cluster, `kubectl apply` it. It then has a gateway behind the Service `rental-terminals`.

@@ -13,9 +13,10 @@ pub fn prefetch<T>(value: &T) {
     // SAFETY: an empty slice reads nothing, and needs only an address that is not null.
     #[allow(unsafe_code)]
     let start = unsafe { std::slice::from_raw_parts(std::ptr::from_ref(value).cast::<u8>(), 0) };
-    for offset in (0..size_of::<T>()).step_by(64).chain([size_of::<T>()]) {
-        prefetch_index::prefetch_index(start, offset);
+    for line in 0..size_of::<T>().div_ceil(64) {
+        prefetch_index::prefetch_index(start, 64 * line);
     }
+    prefetch_index::prefetch_index(start, size_of::<T>());
 }
 
 /// Names a ready object without its key, until the object leaves memory.
