@@ -16,6 +16,10 @@ SECTIONS {
 /* With no tables it would abort, as soon as RUST_BACKTRACE is set. This gives no frames. */
 _Unwind_Backtrace = getpid;
 
-/* The Kafka client has a whole mock broker, which only a setting that is never made would start. */
+/* The Kafka client has a consumer and a whole mock broker, which a producer never starts. */
+rd_kafka_broker_fetch_toppars = abort;
+rd_kafka_cgrp_metadata_update_check = abort;
+rd_kafka_cgrp_new = abort;
+rd_kafka_cgrp_serve = abort;
 rd_kafka_mock_cluster_new = abort;
 rd_kafka_mock_cluster_destroy = abort;
