@@ -25,8 +25,6 @@ pub struct Row {
     /// The number of the input that it came from.
     pub input: u16,
     pub time_corrected: bool,
-    /// It is a gateway's result for a window, and its time is just past that window.
-    pub ends_window: bool,
     /// It stands for a record that could not be decoded, and its one value is the reason.
     pub fault: Option<Fault>,
     pub signals: Signals,
@@ -160,7 +158,6 @@ impl Batch {
             hash: KeyHash::of(b""),
             input,
             time_corrected: false,
-            ends_window: false,
             fault: Some(rejection.fault),
             signals: Signals::default(),
             line: rejection.line,

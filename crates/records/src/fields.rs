@@ -26,12 +26,9 @@ enum Field {
     Lon,
     Speed,
     Received,
-    /// For what a gateway sends, [`ENDS_WINDOW`] takes its place.
     Valid,
 }
 
-/// A gateway sets this field on the result of a time window.
-pub const ENDS_WINDOW: &str = "endsWindow";
 pub(crate) const FIELDS: usize = 7;
 /// The text of each field; empty where the record or the source has none.
 type Cells<'a> = [&'a [u8]; FIELDS];
@@ -65,7 +62,6 @@ pub struct Schema {
     /// Rejected records become rows, as a query reads them.
     pub inlines_rejected: bool,
     pub(crate) separator: u8,
-    is_of_a_gateway: bool,
     /// For a source with no time of its own: when the record at hand came.
     pub(crate) arrival: Option<Timestamp>,
     has_alarms: bool,
@@ -81,7 +77,6 @@ pub struct Schema {
 impl Schema {
     pub fn new(source: &Source, unshifted: &[Region]) -> Result<Self, jiff::Error> {
         let (position, time) = (source.position.as_ref(), &source.time.clone().unwrap_or_default());
-        let is_of_a_gateway = source.format == Format::Edge;
         let names = [
             source.key.as_ref(),
             source.time.as_ref().map(|time| &time.field),
@@ -92,14 +87,10 @@ impl Schema {
             position.and_then(|position| position.valid.as_ref()),
         ];
         let mut names = Vec::from(names.map(|name| name.cloned()));
-        if is_of_a_gateway {
-            names[Field::Valid as usize] = Some(ENDS_WINDOW.into());
-        }
         names.extend(Signals::names(source));
         Ok(Self {
             has_alarms: position.is_some_and(|position| position.alarms.is_some()),
             format: if source.format.is_json() { Format::Jsonl } else { Format::Csv },
-            is_of_a_gateway,
             arrival: source.time.is_none().then_some(Timestamp::MIN),
             columns: source.columns.clone(),
             names,
@@ -170,7 +161,6 @@ impl Schema {
             clock_claim,
             hash,
             time_corrected,
-            ends_window: self.is_of_a_gateway && !cells[Field::Valid as usize].is_empty(),
             signals,
             point,
             speed_kmh,

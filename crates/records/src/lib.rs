@@ -22,11 +22,11 @@ mod value;
 
 pub use batch::{Batch, Fix, Row};
 pub use decoder::{Decoder, Layout, MAX_LINE_BYTES};
-pub use fields::{ENDS_WINDOW, Schema};
+pub use fields::Schema;
 pub use header::{HeaderError, find_column};
 pub use key::{KeyHash, canonical_key};
 pub use message::{Message, MessageDecoder};
 pub use rejection::{Fault, Rejection};
-pub use signals::{Signals, UNREADABLE};
+pub use signals::{ENDS_WINDOW, Signals, UNREADABLE};
 pub use timestamp::Timestamp;
 pub use value::Value;

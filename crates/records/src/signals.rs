@@ -1,4 +1,4 @@
-//! What a vehicle's record says beside its fix. Only a source that has such fields pays for reading them.
+//! What a record says beside its key, time and fix. Only a source that has such fields pays for reading them.
 
 use ebbway_crds::{Format, Source};
 use serde::{Deserialize, Serialize};
@@ -10,6 +10,8 @@ use crate::{
 
 /// A line that could not be made into a record becomes one with only this field, which says why.
 pub const UNREADABLE: &str = "unreadable";
+/// The edge agent sets this field on the result of a time window.
+pub const ENDS_WINDOW: &str = "endsWindow";
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Signals {
@@ -19,6 +21,8 @@ pub struct Signals {
     pub is_backlog: bool,
     /// It will be rejected, but its alarms count.
     pub lacks_fix: bool,
+    /// It is the edge agent's result for a window, and its time is just past that window.
+    pub ends_window: bool,
 }
 
 /// A JSON string comes with its opening quote.
@@ -39,12 +43,14 @@ impl Signals {
             position.and_then(|position| position.alarms.clone()),
             (source.format == Format::Jt808).then(|| "backlog".into()),
             matches!(source.format, Format::Jt808 | Format::Nmea).then(|| UNREADABLE.into()),
+            (source.format == Format::Edge).then(|| ENDS_WINDOW.into()),
         ];
         if names.iter().any(Option::is_some) { names.into() } else { Vec::new() }
     }
 
     pub(crate) fn read(cells: &[&[u8]]) -> Result<Self, Refusal> {
-        let [ignition, alarms, backlog, unreadable] = std::array::from_fn(|index| unquoted(cells[index]));
+        let [ignition, alarms, backlog, unreadable, ends_window] =
+            std::array::from_fn(|index| unquoted(cells[index]));
         if !unreadable.is_empty() {
             return Err(refuse(Fault::Malformed, format_args!("{}", String::from_utf8_lossy(unreadable))));
         }
@@ -59,7 +65,13 @@ impl Signals {
             }
         };
         let ignition = (!number::is_missing(ignition)).then(|| !says_no(ignition));
-        Ok(Self { alarms: bits.to_le_bytes(), ignition, is_backlog: backlog == b"true", lacks_fix: false })
+        Ok(Self {
+            alarms: bits.to_le_bytes(),
+            ignition,
+            is_backlog: backlog == b"true",
+            lacks_fix: false,
+            ends_window: ends_window == b"true",
+        })
     }
 
     /// The bits of JT/T 808.

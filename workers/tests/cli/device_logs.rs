@@ -131,3 +131,13 @@ fn an_nmea_log_is_the_track_of_the_vehicle_that_it_is_named_for() {
         json!([3, "the sentence's checksum is wrong"])
     );
 }
+
+#[test]
+fn what_an_edge_agent_sends_is_cleaned_by_its_own_valid_field() {
+    let mut job = Job::geofence(json!({}));
+    *job.source() =
+        json!({"name": "cars", "format": "edge", "position": {"lat": "lat", "lon": "lon", "valid": "ok"}});
+    let record = |second, ok| json!({"key": "van", "time": START_S + second, "lat": 31.2, "lon": 121.4, "ok": ok, "endsWindow": true});
+    job.write("sent.jsonl", format!("{}\n{}\n", record(0, false), record(10, true)));
+    assert_eq!(job.run("--input cars=sent.jsonl").timeline(), "enter depot 10");
+}

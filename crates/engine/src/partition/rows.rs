@@ -60,8 +60,11 @@ impl<'a> Origin<'a> {
         values: &'v [Value],
         places: (&'v [usize], &'v Value),
     ) -> Record<'v> {
-        let (claim, ends_window) =
-            if let Self::Row(_, row) = self { (row.clock_claim, row.ends_window) } else { (time, false) };
+        let (claim, ends_window) = if let Self::Row(_, row) = self {
+            (row.clock_claim, row.signals.ends_window)
+        } else {
+            (time, false)
+        };
         Record { time, claim, rank, ends_window, side: link.side, values, places: Some(places), bytes: &[] }
     }
 
