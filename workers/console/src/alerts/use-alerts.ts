@@ -30,7 +30,12 @@ export function useAlerts(filter: AlertFilter, live = true): Pages<Alert> {
   useLayoutEffect(() => setArrived([]), [filter.key, filter.type, filter.from, filter.to]);
   useLayoutEffect(() => {
     if (!live) return;
-    const stopReloading = stream.gaps.subscribe(reload);
+    // What arrived before a pause or a gap does not join on to what is loaded after it.
+    setArrived([]);
+    const stopReloading = stream.gaps.subscribe(() => {
+      setArrived([]);
+      reload();
+    });
     const stopListening = stream.alerts.subscribe((alerts) => {
       const wanted = alerts.filter((alert) => matches(latestFilter.current, alert));
       if (wanted.length) setArrived((old) => newestFirst([...wanted, ...old]).slice(0, MOST_ARRIVALS));

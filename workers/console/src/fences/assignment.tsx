@@ -1,5 +1,4 @@
 import { useState } from "preact/hooks";
-import { useCanEdit } from "../config";
 import { useFleet, useVehicleSearch } from "../fleet/use-fleet";
 import { moveFocusByArrows } from "../ui/arrow-keys";
 import { SearchBox, Segments } from "../ui/fields";
@@ -13,7 +12,6 @@ const SCOPES = [
 
 /** No list at all stands for every vehicle. */
 export function Assignment({ vehicles, onChange }: { vehicles?: string[]; onChange: (keys?: string[]) => void }) {
-  const canEdit = useCanEdit();
   const { nameOf } = useFleet();
   const [lastChosen, setLastChosen] = useState<string[]>([]);
   const setScope = (chosen: boolean) => {
@@ -30,18 +28,16 @@ export function Assignment({ vehicles, onChange }: { vehicles?: string[]; onChan
             {vehicles.map((key) => (
               <span key={key} class="tag" title={key}>
                 <span class="clip">{nameOf(key)}</span>
-                {canEdit && (
-                  <IconButton
-                    icon="close"
-                    label={`Unassign ${nameOf(key)}`}
-                    onClick={() => onChange(vehicles.filter((other) => other !== key))}
-                  />
-                )}
+                <IconButton
+                  icon="close"
+                  label={`Unassign ${nameOf(key)}`}
+                  onClick={() => onChange(vehicles.filter((other) => other !== key))}
+                />
               </span>
             ))}
             {!vehicles.length && <span class="muted">No vehicle yet, so the fence reports nothing.</span>}
           </div>
-          {canEdit && <VehicleAdder chosen={vehicles} onAdd={(key) => onChange([...vehicles, key])} />}
+          <VehicleAdder chosen={vehicles} onAdd={(key) => onChange([...vehicles, key])} />
         </>
       )}
     </div>

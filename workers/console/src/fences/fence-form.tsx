@@ -1,5 +1,4 @@
 import { useState } from "preact/hooks";
-import { useCanEdit } from "../config";
 import { useAction } from "../hooks/use-action";
 import { Dialog } from "../ui/dialog";
 import { Field, NumberField } from "../ui/fields";
@@ -16,7 +15,6 @@ interface Props {
 }
 
 export function FenceForm({ draft, onChange, onDone }: Props) {
-  const canEdit = useCanEdit();
   const { run, busy, error } = useAction();
   const [removing, setRemoving] = useState(false);
   const { savedName } = draft;
@@ -29,7 +27,7 @@ export function FenceForm({ draft, onChange, onDone }: Props) {
   return (
     <>
       <form class="scroll" onSubmit={save}>
-        <fieldset class="section stack loose" disabled={!canEdit}>
+        <div class="section stack loose">
           <Field label="Name">
             <input
               required
@@ -46,22 +44,20 @@ export function FenceForm({ draft, onChange, onDone }: Props) {
             onChange={(limit) => setRules({ speedLimit: limit })}
           />
           <Assignment vehicles={vehicles} onChange={(keys) => setRules({ vehicles: keys })} />
-        </fieldset>
-        {canEdit && (
-          <footer class="section stack">
-            <ErrorNote error={error} />
-            <div class="row">
-              <button class="primary grow" disabled={busy || !draft.parts.length} aria-busy={busy}>
-                Save fence
+        </div>
+        <footer class="section stack">
+          <ErrorNote error={error} />
+          <div class="row">
+            <button class="primary grow" disabled={busy || !draft.parts.length} aria-busy={busy}>
+              Save fence
+            </button>
+            {savedName && (
+              <button type="button" onClick={() => setRemoving(true)}>
+                <Icon name="remove" /> Remove
               </button>
-              {savedName && (
-                <button type="button" onClick={() => setRemoving(true)}>
-                  <Icon name="remove" /> Remove
-                </button>
-              )}
-            </div>
-          </footer>
-        )}
+            )}
+          </div>
+        </footer>
       </form>
       {removing && savedName && (
         <Dialog

@@ -11,6 +11,7 @@ import { link, navigate } from "../router";
 import { Icon } from "../ui/icon";
 import { Loaded } from "../ui/states";
 import { type Draft, draftOf, newDraft, withPart } from "./draft";
+import { FenceFacts } from "./fence-facts";
 import { FenceForm } from "./fence-form";
 import { FenceLayer } from "./fence-layer";
 import { FenceList } from "./fence-list";
@@ -75,7 +76,10 @@ export function FencesPage(props: Props) {
             <h1 class="clip">{name ?? "New fence"}</h1>
           </header>
           <Loaded resource={opened}>
-            {() => draft && <FenceForm draft={draft} onChange={setDraft} onDone={finish} />}
+            {() =>
+              draft &&
+              (canEdit ? <FenceForm draft={draft} onChange={setDraft} onDone={finish} /> : <FenceFacts draft={draft} />)
+            }
           </Loaded>
         </aside>
       ) : (

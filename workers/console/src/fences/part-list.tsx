@@ -1,4 +1,3 @@
-import { useCanEdit } from "../config";
 import { capitalise } from "../format";
 import { NumberField } from "../ui/fields";
 import { Icon, IconButton } from "../ui/icon";
@@ -8,7 +7,6 @@ import { describeShape } from "./shapes";
 const SIZES = { Point: "radius", LineString: "width", Polygon: null, MultiPolygon: null } as const;
 
 export function PartList({ draft, onChange }: { draft: Draft; onChange: (draft: Draft) => void }) {
-  const canEdit = useCanEdit();
   const active = typeof draft.active === "number" ? draft.parts[draft.active] : undefined;
   const size = active && SIZES[active.geometry.type];
   return (
@@ -26,27 +24,23 @@ export function PartList({ draft, onChange }: { draft: Draft; onChange: (draft: 
             >
               <Icon name={icon} /> {text}
             </button>
-            {canEdit && (
-              <IconButton icon="close" label="Remove this shape" onClick={() => onChange(withoutPart(draft, index))} />
-            )}
+            <IconButton icon="close" label="Remove this shape" onClick={() => onChange(withoutPart(draft, index))} />
           </div>
         );
       })}
-      {canEdit && (
-        <div class="row">
-          {(["polygon", "circle"] as const).map((tool) => (
-            <button
-              key={tool}
-              type="button"
-              class="grow"
-              aria-pressed={draft.active === tool}
-              onClick={() => onChange({ ...draft, active: tool })}
-            >
-              <Icon name={tool} /> {draft.parts.length ? "Add" : "Draw"} a {tool}
-            </button>
-          ))}
-        </div>
-      )}
+      <div class="row">
+        {(["polygon", "circle"] as const).map((tool) => (
+          <button
+            key={tool}
+            type="button"
+            class="grow"
+            aria-pressed={draft.active === tool}
+            onClick={() => onChange({ ...draft, active: tool })}
+          >
+            <Icon name={tool} /> {draft.parts.length ? "Add" : "Draw"} a {tool}
+          </button>
+        ))}
+      </div>
       {size && (
         <NumberField
           label={`${capitalise(size)} (m)`}

@@ -31,7 +31,7 @@ function createDraw(map: LibreMap) {
   const { accent, ground, text } = palette;
   const area = { fillColor: accent, fillOpacity: 0.06, outlineColor: accent, outlineWidth: 2 };
   const reshapable = {
-    feature: { draggable: true, coordinates: { draggable: true, midpoints: true, deletable: true } },
+    feature: { draggable: true, coordinates: { draggable: true, midpoints: { draggable: true }, deletable: true } },
   };
   return new TerraDraw({
     adapter: new TerraDrawMapLibreGLAdapter({ map, coordinatePrecision: DECIMALS }),
@@ -73,7 +73,9 @@ export class Sketch {
     this.#draw.start();
     this.#draw.on("finish", (id) => {
       const { geometry, properties } = this.#draw.getSnapshotFeature(id)!;
-      onFinish(this.#toPart(geometry as Polygon | LineString, properties.mode === "circle"));
+      const part = this.#toPart(geometry as Polygon | LineString, properties.mode === "circle");
+      this.#edited &&= part;
+      onFinish(part);
     });
   }
 
@@ -84,6 +86,8 @@ export class Sketch {
 
   /** Returns false for what terra-draw cannot edit, such as a polygon with holes. */
   edit(part: FencePart) {
+    // Loading its own result would cut off the drag that has just added a corner.
+    if (part === this.#edited) return true;
     this.clear();
     const shape = outline(part);
     if (shape.type === "MultiPolygon") return false;

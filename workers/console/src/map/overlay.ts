@@ -42,16 +42,17 @@ export class Overlay {
     const context = this.#blankContext(viewport);
     const taken: { left: number; top: number; width: number }[] = [];
     const label: Sheet["label"] = (fullText, left, top, colour) => {
-      if (!viewport.shows(left, top)) return;
+      if (!fullText || !viewport.shows(left, top)) return;
       const text = fullText.length > LONGEST_LABEL ? `${fullText.slice(0, LONGEST_LABEL)}…` : fullText;
-      const width = context.measureText(text).width + 6;
+      const width = context.measureText(text).width + 8;
       const covers = (other: (typeof taken)[number]) =>
         Math.abs(other.top - top) < LABEL_HEIGHT && Math.abs(other.left - left) < (other.width + width) / 2;
       if (taken.some(covers)) return;
       taken.push({ left, top, width });
-      context.lineWidth = 3;
-      context.strokeStyle = palette.ground;
-      context.strokeText(text, left, top);
+      context.beginPath();
+      context.roundRect(left - width / 2, top - LABEL_HEIGHT / 2 - 1, width, LABEL_HEIGHT, 3);
+      context.fillStyle = `${palette.ground}d9`;
+      context.fill();
       context.fillStyle = colour;
       context.fillText(text, left, top);
     };
@@ -69,7 +70,6 @@ export class Overlay {
       font: CANVAS_FONT,
       textAlign: "center",
       textBaseline: "middle",
-      lineJoin: "round",
     });
   }
 }

@@ -64,13 +64,16 @@ export function VehicleLayer(props: Props) {
 
 function name({ viewport, label }: Sheet, vehicle: Located, colour: string) {
   const [left, top] = viewport.project(vehicle);
-  label(fleet.nameOf(vehicle.key), left, top + 22, colour);
+  label(fleet.nameOf(vehicle.key), left, top + 24, colour);
 }
 
 function highlight(sheet: Sheet, vehicle: Located) {
   const { context, viewport } = sheet;
   context.beginPath();
   context.arc(...viewport.project(vehicle), 13, 0, 2 * Math.PI);
+  context.lineWidth = 3.5;
+  context.strokeStyle = palette.ground;
+  context.stroke();
   context.lineWidth = 1.5;
   context.strokeStyle = palette.text;
   context.stroke();

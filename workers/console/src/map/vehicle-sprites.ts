@@ -84,7 +84,9 @@ export class VehicleSprites implements CustomLayerInterface {
     const { map, program, buffer, view } = this.#gpu!;
     const viewport = new Viewport(map);
     const count = this.#layOut(viewport);
-    const size = Math.max(7, Math.min(22, 46 - 10 * Math.log10(count + 1)));
+    const pixelsEach = (viewport.width * viewport.height) / (count + 1);
+    // Sprites shrink as they crowd.
+    const size = Math.max(7, Math.min(22, 10 * Math.log10(pixelsEach) - 12));
     gl.useProgram(program);
     gl.uniform3f(view, viewport.width, viewport.height, size * map.getPixelRatio());
     gl.bindBuffer(gl.ARRAY_BUFFER, buffer);
