@@ -4,13 +4,17 @@ use std::{fs, io};
 
 use anyhow::Result;
 use ebbway_crds::{SecretRef, Secrets};
-use ebbway_e2e::{kafka, redis::Redis, server::free_port};
+use ebbway_e2e::{
+    kafka,
+    redis::Redis,
+    server::{self, free_port},
+};
 use ebbway_sdo::conformance;
 use serde_json::json;
 
 use crate::harness::*;
 
-struct NoSecrets;
+pub struct NoSecrets;
 
 impl Secrets for NoSecrets {
     fn read(&self, _: &SecretRef) -> io::Result<String> {
@@ -86,7 +90,7 @@ fn tls_and_passwords_work_and_no_secret_is_logged() -> Result<()> {
     let mut logs = worker.stop()?;
 
     site.secret("kafka", "wrong-password")?;
-    let worker = site.launch("", &[])?;
+    let worker = site.launch("", &[("LD_PRELOAD", &slow_exit(&site)?)])?;
     worker.await_log("uthentication")?;
     logs += &worker.stop()?;
     site.secret("redis", "wrong-password")?;
@@ -101,4 +105,14 @@ fn tls_and_passwords_work_and_no_secret_is_logged() -> Result<()> {
     site.spec["connections"]["redis"]["tls"]["ca"].take();
     let untrusting = site.launch("", &[])?;
     untrusting.await_log("certificate verify failed")
+}
+
+/// A library that keeps a process's threads running for a while after its exit handlers.
+fn slow_exit(site: &Site) -> Result<String> {
+    fs::write(
+        site.path("slow.c"),
+        "#include <unistd.h>\n__attribute__((destructor)) void f(void) { sleep(2); }",
+    )?;
+    server::output(&mut server::command(&site.path(""), "cc -shared -fPIC slow.c -o slow.so"))?;
+    Ok(site.path("slow.so").display().to_string())
 }

@@ -112,6 +112,8 @@ pub struct Settings {
 
 impl Settings {
     pub fn new(spec: &KafkaConnection, secrets: &dyn Secrets) -> Result<Self, Error> {
+        // Started by the client, OpenSSL would free itself at exit, under the client's threads.
+        openssl_sys::init();
         let mut client = ClientConfig::new();
         let protocol = match (&spec.sasl, &spec.tls) {
             (None, None) => "plaintext",
