@@ -1,7 +1,7 @@
 # Each target installs what it needs. Tools and benchmark data are kept outside the clone.
 CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/ebbway
 export TOOLS := $(CACHE)/tools
-export PATH := $(PATH):$(HOME)/.cargo/bin:$(TOOLS)/rust/bin:$(TOOLS)/kubernetes/bin:$(TOOLS)/helm/bin:$(TOOLS)/kind/bin:/usr/sbin
+export PATH := $(TOOLS)/node/bin:$(PATH):$(HOME)/.cargo/bin:$(TOOLS)/rust/bin:$(TOOLS)/kubernetes/bin:$(TOOLS)/helm/bin:$(TOOLS)/kind/bin:/usr/sbin
 SHELL := bash
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 EBBWAY := $(TARGET)/release/ebbway
@@ -12,17 +12,14 @@ CRDGEN := cargo run --locked --quiet --package ebbway-crds --features crdgen --
 .NOTPARALLEL:
 
 build:
-	@scripts/provide rust
+	@scripts/provide rust node
 	cargo build --locked --release
 
 demo: build
-	@mkdir -p $(TARGET)/demo
-	$(EBBWAY) simulate --vehicles 5000 --duration 6h --fences $(TARGET)/demo/cities.geojson --output $(TARGET)/demo/cars.csv
-	$(EBBWAY) run examples/fleet.yaml --input cars=$(TARGET)/demo/cars.csv --fences $(TARGET)/demo/cities.geojson >$(TARGET)/demo/events.jsonl
-	tail -n 3 $(TARGET)/demo/events.jsonl
+	$(EBBWAY) demo
 
 test: lint
-	@scripts/provide redis kafka devices
+	@scripts/provide redis kafka postgres archive devices
 	cargo test --locked --workspace
 	@$(MAKE) --no-print-directory test-arm ARCHITECTURES=aarch64
 	@if [[ $$CI ]] || { type micromamba && { [[ $$EUID == 0 ]] || docker info; }; } &>/dev/null; \
@@ -33,7 +30,7 @@ test: lint
 PROFILE ?= release
 E2E ?= --skip hundred
 e2e:
-	@scripts/provide rust java redis kafka
+	@scripts/provide rust node java redis kafka postgres
 	cargo build --locked --workspace --profile $(PROFILE)
 	cargo test --locked --workspace --test cluster --no-run
 	e2e/clusters/run $(TARGET)/$(PROFILE:dev=debug) \
@@ -45,13 +42,14 @@ edge:
 	scripts/build-edge $(ARCHITECTURES)
 
 test-arm: edge
-	@scripts/provide java kafka devices qemu
+	@scripts/provide node java kafka devices qemu
 	cargo test --locked --workspace --test agent -- --ignored $(ARCHITECTURES)
 
 lint:
-	@scripts/provide rust java shellcheck helm
+	@scripts/provide rust node browser java shellcheck helm
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets --features ebbway-crds/crdgen -- --deny warnings
+	npm --prefix workers/console run --silent lint
 	shellcheck .ci/run scripts/* e2e/clusters/*
 	helm lint --strict --quiet helm --set tryout.enabled=true
 	$(MAVEN) compile checkstyle:check
@@ -73,7 +71,7 @@ crds:
 	$(CRDGEN) crds/generated
 
 bench: build
-	@scripts/provide java redis kafka devices
+	@scripts/provide java redis kafka postgres devices
 	scripts/build-edge $$(uname -m)
 	$(MAVEN) compile dependency:copy-dependencies
 	$(TARGET)/release/ebbway-bench --data $(CACHE)/bench $(BENCH)

@@ -33,16 +33,22 @@ workers:
 connections: {}
 #  kafka: {brokers: ["kafka.infra:9092"]}
 #  redis: {url: "redis://redis.infra:6379"}
+#  postgres: {url: "postgres://postgres.infra/fleet", username: ebbway, password: {name: postgres, key: password}}
+
+api:
+  # Each of these gets the Secret ebbway-api, with tokens of its own. By default watchNamespace, or else "default".
+  tokenNamespaces: []
 
 crds:
   # `helm upgrade` upgrades them, and `helm uninstall` leaves them. Turn it off to apply crds/generated yourself.
   install: true
 
-# One Kafka node and one Redis as the default connections, with no password and no replica: not for production.
+# One Kafka node, one Redis and one PostgreSQL as the default connections, with no password and no replica: not for production.
 tryout:
   enabled: false
   kafkaImage: apache/kafka:4.1.0
   redisImage: redis:7.4-alpine
+  postgresImage: postgres:17
   # The size of each one's volume, which takes the cluster's default storage class.
   storage: 5Gi
 

@@ -1,10 +1,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Driver, Interval, NAME_PATTERN};
-
-/// After a stage's name, it stands for the rows that came too late for that stage.
-pub const LATE: &str = ".late";
+use crate::Interval;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -15,6 +12,12 @@ pub struct Connections {
     /// The Redis that holds checkpoints, idle state and the live view.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub redis: Option<RedisConnection>,
+    /// The PostgreSQL that holds the history.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub postgres: Option<PostgresConnection>,
+    /// Where checkpoints and idle state are kept, if not in Redis. State does not move from one to the other.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub state: Option<StateStore>,
     /// What the names of the topology's own topics, groups and keys start with; `ebbway.NAME` by default, or `ebbway.NAMESPACE.NAME` under the operator. Another prefix starts from empty state.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub prefix: Option<String>,
@@ -35,6 +38,31 @@ pub struct KafkaConnection {
     /// How long a worker may be unheard of before its partitions go to others.
     #[serde(default = "default_session_timeout")]
     pub session_timeout: Interval,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum StateStore {
+    Redis,
+    Postgres,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct PostgresConnection {
+    /// The server and the database, as `postgres://host:5432/database`.
+    pub url: String,
+    /// Connects with TLS. `{}` trusts the system's authorities.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tls: Option<Tls>,
+    /// The schema of the tables. By default it is named as the prefix, with `_` for `.` and `-`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub schema: Option<String>,
+    /// A user who may create a schema in the database.
+    pub username: String,
+    /// The user's password.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub password: Option<SecretRef>,
 }
 
 fn default_session_timeout() -> Interval {
@@ -116,62 +144,3 @@ pub struct KafkaTopic {
     /// The topic's name.
     pub topic: String,
 }
-
-/// A destination for results. It has exactly one of `kafka`, `webhook`, `liveView` and `driver`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-#[schemars(extend("x-kubernetes-validations" = [{
-    "rule": "[has(self.kafka), has(self.webhook), has(self.liveView), has(self.driver)].exists_one(set, set)",
-    "message": "set exactly one of kafka, webhook, liveView and driver"
-}]))]
-pub struct Sink {
-    /// The sink's name.
-    #[schemars(length(max = 63), pattern(NAME_PATTERN))]
-    pub name: String,
-    /// The stages whose results it takes; all by default. `STAGE.late` is the rows that came too late for a stage.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub inputs: Vec<String>,
-    /// Writes each event to a topic as JSON, under its key.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub kafka: Option<KafkaTopic>,
-    /// Posts events to a URL, and tries again until it takes them.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub webhook: Option<Webhook>,
-    /// Keeps each key's latest state, and each query's latest results, in Redis.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub live_view: Option<LiveView>,
-    /// Sends events to their vehicle's terminal, as text.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub driver: Option<Driver>,
-}
-
-impl Sink {
-    pub fn takes(&self, stage: &str) -> bool {
-        self.inputs.is_empty() && !stage.ends_with(LATE) || self.inputs.iter().any(|input| input == stage)
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-#[schemars(extend("x-kubernetes-validations" = [
-    {"rule": "has(self.url) != has(self.urlFrom)", "message": "set either url or urlFrom"}
-]))]
-pub struct Webhook {
-    /// Where to post.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub url: Option<String>,
-    /// The same, for a URL that is a secret.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub url_from: Option<SecretRef>,
-    /// The value of the Authorization header, such as `Bearer TOKEN`.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub authorization: Option<SecretRef>,
-    /// Posts arrays of up to this many events. Without it, each event is posted alone, as an object.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(range(min = 1, max = 1000))]
-    pub batch: Option<u16>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct LiveView {}

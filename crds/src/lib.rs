@@ -3,12 +3,14 @@
 //! The doc comment of each field is the user's reference: it ends up in the generated CRDs. A choice
 //! between kinds is a set of optional fields, because Kubernetes schemas cannot express tagged enums.
 
+mod api;
 mod connections;
 mod devices;
 mod manifest;
 mod policy;
 mod problem;
 mod query;
+mod sinks;
 mod source;
 mod stage;
 mod status;
@@ -21,12 +23,14 @@ mod vehicle_stages;
 mod workers;
 mod yaml;
 
+pub use api::*;
 pub use connections::*;
 pub use devices::*;
 pub use manifest::{MAX_MANIFEST_BYTES, Manifest};
 pub use policy::*;
 pub use problem::{Mistake, Problem, nearest};
 pub use query::*;
+pub use sinks::*;
 pub use source::*;
 pub use stage::*;
 pub use status::*;

@@ -125,6 +125,9 @@ impl Contents {
             Some("StreamTopology") => {
                 let (name, mut spec) = resource::<StreamTopologySpec>(document)?;
                 spec.sources.iter_mut().for_each(Source::complete);
+                if spec.api.is_some() {
+                    spec.add_sinks_for_the_api();
+                }
                 let mut problems = spec.problems();
                 if name.len() > MAX_TOPOLOGY_NAME
                     || name.contains('.')

@@ -1,7 +1,7 @@
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
-use crate::{Connections, KafkaTopic, Sink, Source, Stage, Workers};
+use crate::{Api, Connections, KafkaTopic, Sink, Source, Stage, Workers};
 
 pub(crate) const NAME_PATTERN: &str = "^[A-Za-z0-9_][A-Za-z0-9_-]*$";
 pub const MAX_PARTITIONS: u16 = 1024;
@@ -78,13 +78,16 @@ pub struct StreamTopologySpec {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 64), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
     pub sinks: Vec<Sink>,
+    /// Asks for the API and the console. It implies a `history` and a `liveView` sink. `{}` takes the defaults.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub api: Option<Api>,
     /// Where workers keep rejected records; `PREFIX.rejected` by default.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub dead_letter: Option<KafkaTopic>,
     /// The workers' pods, in a cluster.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub workers: Option<Workers>,
-    /// What becomes of the state in Redis and of the topology's own topics when it is deleted. The topics of sources and sinks always stay.
+    /// What becomes of the stored state and of the topology's own topics when it is deleted. The topics of sources and sinks, the history and the archive always stay.
     #[serde(default)]
     pub deletion_policy: DeletionPolicy,
 }

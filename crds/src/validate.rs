@@ -192,7 +192,23 @@ impl Report {
         [ca, certificate, key].into_iter().for_each(|secret| self.secret(path, secret.as_ref()));
     }
 
-    fn connections(&mut self, Connections { kafka, redis, prefix }: &Connections) {
+    fn connections(&mut self, Connections { kafka, redis, postgres, prefix, .. }: &Connections) {
+        if let Some(postgres) = postgres {
+            let path = "spec.connections.postgres";
+            self.url(&format!("{path}.url"), &postgres.url, &["postgres", "postgresql"]);
+            self.require(
+                !postgres.url.contains("password="),
+                format!("{path}.url"),
+                "must not hold a password: refer to a Secret",
+            );
+            self.require(
+                postgres.schema.as_deref().is_none_or(is_plain_name),
+                format!("{path}.schema"),
+                "can have only letters, digits, `.`, `_` and `-`",
+            );
+            self.tls(&format!("{path}.tls"), postgres.tls.as_ref());
+            self.secret(&format!("{path}.password"), postgres.password.as_ref());
+        }
         if let Some(prefix) = prefix {
             self.topic("spec.connections.prefix", prefix);
         }
@@ -223,14 +239,30 @@ impl Report {
     }
 
     fn sink(&mut self, path: &str, sink: &Sink, sources: &[Source]) {
-        let kinds =
-            [sink.kafka.is_some(), sink.webhook.is_some(), sink.live_view.is_some(), sink.driver.is_some()];
-        let is_one = kinds.into_iter().filter(|&set| set).count() == 1;
+        let is_one = sink.kinds().iter().filter(|(_, is_set)| *is_set).count() == 1;
+        self.require(is_one, path, "a sink needs exactly one of `kafka`, `webhook`, `liveView: {}`, `driver`, `history: {}` and `archive`");
+        let retention = sink.history.as_ref().and_then(|history| history.retention);
         self.require(
-            is_one,
-            path,
-            "a sink needs exactly one of `kafka`, `webhook`, `liveView: {}` and `driver`",
+            retention != Some(Interval::default()),
+            format!("{path}.history.retention"),
+            "must be longer than 0s",
         );
+        if let Some(archive @ Archive { location, endpoint, access_key_id, secret_access_key, .. }) =
+            &sink.archive
+        {
+            let path = format!("{path}.archive");
+            let is_a_place = archive.is_on_s3() || !location.is_empty() && !location.contains("://");
+            self.require(is_a_place, &path, "needs a `location`: a folder, or `s3://bucket/prefix`");
+            endpoint.iter().for_each(|url| self.url(&format!("{path}.endpoint"), url, &["https", "http"]));
+            self.require(
+                access_key_id.is_some() == secret_access_key.is_some(),
+                &path,
+                "needs both `accessKeyId` and `secretAccessKey`, or neither",
+            );
+            [access_key_id, secret_access_key]
+                .into_iter()
+                .for_each(|secret| self.secret(&path, secret.as_ref()));
+        }
         self.output_topic(&format!("{path}.kafka.topic"), sink.kafka.as_ref(), sources);
         if let Some(Webhook { url, url_from, authorization, batch }) = &sink.webhook {
             let path = format!("{path}.webhook");
@@ -276,14 +308,23 @@ impl StreamTopologySpec {
     pub fn secrets(&self) -> impl Iterator<Item = &SecretRef> {
         let kafka = self.connections.as_ref().and_then(|connections| connections.kafka.as_ref());
         let redis = self.connections.as_ref().and_then(|connections| connections.redis.as_ref());
+        let postgres = self.connections.as_ref().and_then(|connections| connections.postgres.as_ref());
         let tls = kafka
             .and_then(|kafka| kafka.tls.as_ref())
             .into_iter()
-            .chain(redis.and_then(|redis| redis.tls.as_ref()));
+            .chain(redis.and_then(|redis| redis.tls.as_ref()))
+            .chain(postgres.and_then(|postgres| postgres.tls.as_ref()));
         let webhooks = self.sinks.iter().filter_map(|sink| sink.webhook.as_ref());
         tls.flat_map(|Tls { ca, certificate, key }| [ca, certificate, key])
             .chain(webhooks.flat_map(|webhook| [&webhook.url_from, &webhook.authorization]))
             .chain(redis.map(|redis| &redis.password))
+            .chain(postgres.map(|postgres| &postgres.password))
+            .chain(
+                self.archive()
+                    .into_iter()
+                    .flat_map(|(_, archive)| [&archive.access_key_id, &archive.secret_access_key]),
+            )
+            .chain(self.api.iter().flat_map(|api| [&api.admin_token, &api.read_token]))
             .flatten()
             .chain(kafka.and_then(|kafka| Some(&kafka.sasl.as_ref()?.password)))
     }
@@ -335,7 +376,13 @@ impl StreamTopologySpec {
             report.connections(connections);
         }
         report.output_topic("spec.deadLetter.topic", self.dead_letter.as_ref(), &self.sources);
-        let stages = &tables[self.sources.len()..];
+        if let Some(Api { admin_token, read_token, map_style, .. }) = &self.api {
+            [admin_token, read_token]
+                .into_iter()
+                .for_each(|secret| report.secret("spec.api", secret.as_ref()));
+            map_style.iter().for_each(|url| report.url("spec.api.mapStyle", url, &["https", "http"]));
+        }
+        let (sources, stages) = tables.split_at(self.sources.len());
         let mut sinks = Vec::new();
         for (index, sink) in self.sinks.iter().enumerate() {
             let path = format!("spec.sinks[{index}]");
@@ -344,14 +391,20 @@ impl StreamTopologySpec {
             report.0.extend(
                 sink.driver.iter().flat_map(|driver| driver.problems(&format!("{path}.driver"), sink, self)),
             );
-            for (index, input) in sink
-                .inputs
-                .iter()
-                .enumerate()
-                .filter(|(_, s)| !stages.contains(&s.strip_suffix(LATE).unwrap_or(s)))
-            {
-                let problem = Problem::new(format!("{path}.inputs[{index}]"), format!("no stage `{input}`"));
-                report.0.push(problem.suggest(input, stages.iter().copied()));
+            let (known, noun, first) = match sink {
+                Sink { history: Some(_), .. } => (&tables[..], "source or stage", self.history()),
+                Sink { archive: Some(_), .. } => (sources, "source", self.archive().map(|(first, _)| first)),
+                _ => (stages, "stage", Some(sink)),
+            };
+            report.require(first == Some(sink), &path, "a topology can have only one sink of this kind");
+            for (index, input) in sink.inputs.iter().enumerate() {
+                if !known
+                    .contains(&input.strip_suffix(LATE).filter(|name| stages.contains(name)).unwrap_or(input))
+                {
+                    let problem =
+                        Problem::new(format!("{path}.inputs[{index}]"), format!("no {noun} `{input}`"));
+                    report.0.push(problem.suggest(input, known.iter().copied()));
+                }
             }
         }
         report.0

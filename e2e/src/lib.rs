@@ -1,10 +1,13 @@
 //! What the end-to-end tests and the benchmarks share.
 
+pub mod api;
 pub mod kafka;
 pub mod link;
 pub mod measure;
 pub mod mosquitto;
+pub mod postgres;
 pub mod redis;
+pub mod s3;
 pub mod server;
 pub mod terminal;
 pub mod week;

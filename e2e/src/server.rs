@@ -38,9 +38,10 @@ fn missing(command: &Command) -> String {
 }
 
 /// Writes a self-signed `cert.pem` for loopback, and its `key.pem`.
+pub const CERTIFICATE: &str = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -keyout key.pem -out cert.pem -addext subjectAltName=IP:127.0.0.1";
+
 pub fn make_certificate(folder: &Path) -> Result<()> {
-    let line = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -keyout key.pem -out cert.pem -addext subjectAltName=IP:127.0.0.1";
-    output(&mut command(folder, line)).map(drop)
+    output(&mut command(folder, CERTIFICATE)).map(drop)
 }
 
 /// Waits until `probe` gives something, and returns that.

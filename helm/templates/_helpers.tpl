@@ -22,6 +22,7 @@ capabilities: {drop: [ALL]}
 {{- if .Values.tryout.enabled }}
 {{- $_ := set $tryout "kafka" (dict "brokers" (list (printf "%s-kafka.%s.svc:9092" .Release.Name .Release.Namespace))) }}
 {{- $_ := set $tryout "redis" (dict "url" (printf "redis://%s-redis.%s.svc:6379" .Release.Name .Release.Namespace)) }}
+{{- $_ := set $tryout "postgres" (dict "url" (printf "postgres://%s-postgres.%s.svc/postgres" .Release.Name .Release.Namespace) "username" "postgres") }}
 {{- end }}
 {{- dict
   "namespace" (.Values.watchNamespace | default nil)
@@ -33,6 +34,7 @@ capabilities: {drop: [ALL]}
   "env" (.Values.workers.env | default nil)
   "resources" .Values.workers.resources
   "kafka" (.Values.connections.kafka | default $tryout.kafka)
+  "postgres" (.Values.connections.postgres | default $tryout.postgres)
   "redis" (.Values.connections.redis | default $tryout.redis)
   | toPrettyJson }}
 {{- end }}

@@ -24,8 +24,16 @@ resources: {requests: {cpu: 50m, memory: 128Mi}}
 command: [redis-server, --dir, /data, --appendonly, "yes", --maxmemory-policy, noeviction, --protected-mode, "no"]
 {{- end }}
 
+{{- define "ebbway.tryout.postgres" -}}
+image: {{ .Values.tryout.postgresImage | quote }}
+resources: {requests: {cpu: 100m, memory: 256Mi}}
+env:
+  - {name: PGDATA, value: /data/postgres}
+  - {name: POSTGRES_HOST_AUTH_METHOD, value: trust}
+{{- end }}
+
 {{- if .Values.tryout.enabled }}
-{{- range $server, $port := dict "kafka" 9092 "redis" 6379 }}
+{{- range $server, $port := dict "kafka" 9092 "redis" 6379 "postgres" 5432 }}
 {{- $labels := merge (include "ebbway.labels" $ | fromYaml) (dict "app.kubernetes.io/component" $server) | toJson }}
 ---
 apiVersion: v1

@@ -69,7 +69,7 @@ impl OurPod {
     }
 
     pub fn topology_name(&self) -> &str {
-        [names::TOPOLOGY, names::GATEWAY_OF, names::JOB_OF]
+        [names::TOPOLOGY, names::GATEWAY_OF, names::API_OF, names::JOB_OF]
             .map(|label| self.label(label))
             .into_iter()
             .find(|name| !name.is_empty())

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, fs, path::Path};
 
 use anyhow::{Context, Result};
-use ebbway_crds::{Interval, KafkaConnection, RedisConnection, Resources};
+use ebbway_crds::{Interval, KafkaConnection, PostgresConnection, RedisConnection, Resources};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -23,6 +23,7 @@ pub struct Settings {
     pub resources: Option<Resources>,
     pub kafka: Option<KafkaConnection>,
     pub redis: Option<RedisConnection>,
+    pub postgres: Option<PostgresConnection>,
 }
 
 impl Settings {

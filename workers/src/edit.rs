@@ -2,8 +2,7 @@
 
 use std::{collections::BTreeMap, path::PathBuf};
 
-use anyhow::{Result, bail, ensure};
-use ebbway_crds::nearest;
+use anyhow::{Result, ensure};
 use ebbway_fleet::Edit;
 use ebbway_geo::geojson::Feature;
 use ebbway_kafka::Fetcher;
@@ -11,11 +10,10 @@ use ebbway_local::text;
 use ebbway_records::canonical_key;
 use ebbway_sdo::Key;
 use ebbway_tables::Customs;
-use tracing_subscriber::prelude::*;
 
 use crate::{
     fences,
-    service::{self, Deployment, SecretFolder, command::Command},
+    service::{self, Deployment, SecretFolder, book::Book},
 };
 
 #[derive(clap::Args)]
@@ -60,7 +58,7 @@ pub enum FenceCommand {
 
 #[derive(clap::Subcommand)]
 pub enum VehicleCommand {
-    /// Removes vehicles with all their state and their own fences
+    /// Removes vehicles with all their state, their own fences and their history
     Remove {
         #[command(flatten)]
         target: Target,
@@ -113,89 +111,39 @@ pub fn vehicle(
 impl Target {
     /// Returns once the edits are durable. Workers apply them a moment later.
     fn submit(&self, edits: Vec<Edit>, customs: &Customs) -> Result<()> {
-        tracing_subscriber::registry().with(service::log_to_standard_error()).init();
+        service::start_logging();
         service::run(async {
             let deployment = Deployment::load(&self.file, &self.secrets, customs)?;
             check_names(&deployment, &edits).await?;
-            let (log, mut publisher, count) =
-                (deployment.control_log().await?, deployment.cluster.publisher(), edits.len());
-            for edit in edits {
-                Command::Edit(edit).send(&mut publisher, &log).await?;
+            let (count, keys) =
+                (edits.len(), Vec::from_iter(edits.iter().filter_map(Edit::removed_vehicle).cloned()));
+            deployment.submit(edits).await?;
+            if !keys.is_empty() && deployment.file.manifest.topology.history().is_some() {
+                let history = deployment.history().await?;
+                for key in keys {
+                    history.remove(&key).await?;
+                }
             }
-            publisher.flush().await?;
-            text::tell(format_args!("recorded {} in {}", text::count(count as u64, "change"), log.topic));
+            text::tell(format_args!(
+                "recorded {} in {}",
+                text::count(count as u64, "change"),
+                deployment.name("control")
+            ));
             Ok(())
         })
     }
 }
 
-/// What can be done with a fence.
-#[derive(Clone, Copy, PartialEq)]
-enum Scope {
-    All,
-    SomeByTheSpec,
-    Assignable,
-}
-
-/// Refuses an edit that would do nothing, such as one with a slip in a fence's name.
 async fn check_names(deployment: &Deployment, edits: &[Edit]) -> Result<()> {
-    let mut known = None;
-    for edit in edits {
-        let name = match edit {
-            Edit::SetFence { name, features } if features.is_empty() => name,
-            Edit::Assign { name, .. } | Edit::Unassign { name, .. } => name,
-            _ => continue,
-        };
-        let known = match &known {
-            Some(known) => known,
-            None => known.insert(known_fences(deployment).await?),
-        };
-        match (known.get(name), edit) {
-            (None, _) => {
-                let near = nearest(name, known.keys().map(Key::as_str))
-                    .map(|near| format!("; did you mean `{near}`?"));
-                bail!("there is no fence `{name}`{}", near.unwrap_or_default());
-            }
-            (Some(Scope::All), Edit::Assign { .. } | Edit::Unassign { .. }) => {
-                bail!("fence `{name}` applies to all vehicles: set it with a list of `vehicles` first")
-            }
-            (Some(Scope::SomeByTheSpec), Edit::Assign { .. }) => {
-                bail!(
-                    "fence `{name}` is the topology's own: add the vehicles there, or replace it with `ebbway fence set`"
-                )
-            }
-            _ => {}
-        }
+    let needs_no_fence = |edit: &Edit| {
+        matches!(edit, Edit::SetFence { features, .. } if !features.is_empty())
+            || edit.removed_vehicle().is_some()
+    };
+    if edits.iter().all(needs_no_fence) {
+        return Ok(());
     }
-    Ok(())
-}
-
-async fn known_fences(deployment: &Deployment) -> Result<BTreeMap<Key, Scope>> {
-    let mut known = BTreeMap::new();
-    fences::read(&deployment.file, &[], |feature| {
-        known.insert(
-            key(&feature.fence.name),
-            if feature.vehicles.is_some() { Scope::SomeByTheSpec } else { Scope::All },
-        );
-        Ok(())
-    })?;
-    let (log, fetcher) =
-        (deployment.control_log().await?, Fetcher::start(&deployment.settings, &deployment.prefix)?);
-    let offsets = deployment.cluster.offsets(&log).await?;
-    fetcher
-        .read(&log, offsets, |record| {
-            if let Some(Command::Edit(Edit::SetFence { name, features })) =
-                Command::decode(record.bytes, record.offset)?
-            {
-                match features.iter().map(|feature| feature.vehicles.is_some()).max() {
-                    None => known.remove(&name),
-                    Some(has_a_list) => {
-                        known.insert(name, if has_a_list { Scope::Assignable } else { Scope::All })
-                    }
-                };
-            }
-            anyhow::Ok(())
-        })
-        .await?;
-    Ok(known)
+    let (book, log) = (Book::open(&deployment.file, &[])?, deployment.control_log().await?);
+    let fetcher = Fetcher::start(&deployment.settings, &deployment.prefix)?;
+    fetcher.read(&log, deployment.cluster.offsets(&log).await?, |record| book.follow(record)).await?;
+    edits.iter().try_for_each(|edit| book.check(edit))
 }

@@ -1,12 +1,18 @@
 //! The `ebbway` command. To add stages of your own, build a binary that calls [`main`] with them;
 //! `examples/spike.rs` is one.
 
+mod api;
 mod check;
 mod decode;
+mod demo;
 mod edit;
 mod fences;
 mod gateway;
+mod log;
+mod moment;
+mod parcels;
 mod purge;
+mod replay;
 mod run;
 mod service;
 mod simulate;
@@ -25,12 +31,18 @@ pub use ebbway_tables::{CustomStage, Customs};
 #[derive(Parser)]
 #[command(version)]
 enum Command {
+    /// Starts a made-up fleet and plant with the console, and needs no server
+    Demo(demo::Arguments),
     /// Runs a topology on files, standard input or terminals, and writes its events to standard output
     Run(run::Arguments),
+    /// Runs a topology over a period of the archive
+    Replay(replay::Arguments),
     /// Runs a topology as a service on Kafka and Redis, sharing its partitions with other workers
     Worker(worker::Arguments),
     /// Serves JT/T 808 terminals, and writes their positions to their source's topic
     Gateway(gateway::Arguments),
+    /// Serves the API and the console of a topology that workers run
+    Api(api::Arguments),
     /// Enrols terminals, and sends them texts and requests
     #[command(subcommand)]
     Terminal(terminal::Command),
@@ -58,6 +70,9 @@ pub fn main(customs: &Customs) -> ExitCode {
     let done = |()| ExitCode::SUCCESS;
     ebbway_local::exit_code(match Command::parse() {
         Command::Run(arguments) => run::run(&arguments, customs),
+        Command::Demo(arguments) => demo::demo(&arguments, customs),
+        Command::Replay(arguments) => replay::replay(&arguments, customs),
+        Command::Api(arguments) => api::serve(&arguments, customs).map(done),
         Command::Worker(arguments) => worker::work(&arguments, customs).map(done),
         Command::Gateway(arguments) => gateway::serve(&arguments, customs).map(done),
         Command::Terminal(command) => terminal::run(&command, customs).map(done),

@@ -1,4 +1,4 @@
-//! `ebbway purge`: deletes all that workers have stored for a topology.
+//! `ebbway purge`: deletes all that workers have stored for a topology, but for its history and its archive.
 
 use std::path::PathBuf;
 
@@ -8,7 +8,7 @@ use ebbway_local::text;
 use ebbway_redis::Redis;
 use ebbway_tables::Customs;
 
-use crate::service::{self, Deployment, SecretFolder};
+use crate::service::{self, Deployment, SecretFolder, store::Store};
 
 /// After the prefix and the name of a source, stage or sink.
 const TOPIC_ROLES: [&str; 7] = ["journal", "exchange", "groups", "join", "keys", "all", "outbox"];
@@ -37,8 +37,16 @@ pub fn purge(arguments: &Arguments, customs: &Customs) -> Result<()> {
         topics.retain(|topic| is_own(topic, prefix, &file.manifest.topology));
         // Groups go first, as that fails while a worker runs.
         let outboxes = topics.iter().filter(|topic| topic.ends_with(".outbox"));
-        for group in [prefix, &deployment.name("stages")].into_iter().chain(outboxes) {
+        for group in
+            [prefix, &deployment.name("stages"), &deployment.name("archive")].into_iter().chain(outboxes)
+        {
             cluster.delete_group(group).await?;
+        }
+        if let Store::Postgres(store) = Store::open(&deployment, &redis).await? {
+            store.purge(&format!("{prefix}:")).await?;
+        }
+        if file.manifest.topology.history().is_some() {
+            deployment.history().await?.forget_logs(&deployment.name("")).await?;
         }
         let keys = redis.purge(prefix).await?;
         for topic in &topics {

@@ -1,20 +1,17 @@
 //! `ebbway terminal`: who may connect, and what they are told.
 
-use std::{
-    path::PathBuf,
-    time::{Duration, SystemTime},
-};
+use std::{path::PathBuf, time::Duration};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use ebbway_crds::Interval;
 use ebbway_jt808::Terminal;
 use ebbway_kafka::{Fetcher, Outgoing};
 use ebbway_local::{TopologyFile, text};
 use ebbway_tables::Customs;
-use tracing_subscriber::prelude::*;
 
 use crate::{
-    gateway::{Answer, Entry, Log, Notice, Order, ROSTER_FILE},
+    gateway::{Answer, Entry, Notice, Order, ROSTER_FILE},
+    log::Log,
     service::{self, Deployment, SecretFolder},
 };
 
@@ -66,7 +63,7 @@ pub struct Request {
 }
 
 pub fn run(command: &Command, customs: &Customs) -> Result<()> {
-    tracing_subscriber::registry().with(service::log_to_standard_error()).init();
+    service::start_logging();
     match command {
         Command::Enrol(change) => change.record(|terminal| Entry::Enrol { terminal }, customs),
         Command::Reset(change) => change.record(|terminal| Entry::Reset { terminal }, customs),
@@ -100,16 +97,12 @@ impl Change {
         if let Some(Entry::Remove { terminal }) = listed.map(entry) {
             bail!("terminal {terminal} is in the topology's own `enrolled`: take it out there");
         }
-        let lines = self.terminals.iter().map(|&terminal| serde_json::json!(entry(terminal)).to_string());
+        let entries = Vec::from_iter(self.terminals.iter().copied().map(entry));
         match &self.state {
-            Some(folder) => Log::open(folder, ROSTER_FILE)?.append(lines)?,
+            Some(folder) => Log::open(folder, ROSTER_FILE)?
+                .append(entries.iter().map(|entry| serde_json::json!(entry).to_string()))?,
             None => service::run(async {
-                let deployment = Deployment::load(&self.file, &self.secrets, customs)?;
-                let (log, mut publisher) = (deployment.roster_log().await?, deployment.cluster.publisher());
-                for line in lines {
-                    publisher.send(Outgoing::to(&log, line.as_bytes())).await?;
-                }
-                Ok(publisher.flush().await.map(drop)?)
+                Deployment::load(&self.file, &self.secrets, customs)?.change_roster(&entries).await
             })?,
         }
         text::tell(format_args!("recorded {}", text::count(self.terminals.len() as u64, "change")));
@@ -119,18 +112,8 @@ impl Change {
 
 impl Request {
     fn ask(&self, text: Option<String>, speak: bool, customs: &Customs) -> Result<Answer> {
-        let (terminal, id) = (self.terminal, getrandom::u64().ok().context("there are no random numbers")?);
-        let bytes = text
-            .iter()
-            .flat_map(|text| text.chars())
-            .map(|character| character.len_utf8().min(2))
-            .sum::<usize>();
-        ensure!(
-            bytes <= 1020,
-            "a text has at most 1,020 bytes, with two for a Chinese character, and this has {bytes}"
-        );
-        let expires = (SystemTime::UNIX_EPOCH.elapsed()? + self.wait.0).as_secs() as i64;
-        let order = serde_json::to_vec(&Notice::Order(Order { terminal, id, expires, text, speak }))?;
+        let order = Order::new(self.terminal, text, speak, self.wait.0)?;
+        let (terminal, id, order) = (order.terminal, order.id, serde_json::to_vec(&Notice::Order(order))?);
         service::run(async {
             let deployment = Deployment::load(&self.file, &self.secrets, customs)?;
             let (log, fetcher) =
@@ -152,10 +135,7 @@ impl Request {
             let answer = answer.ok().with_context(|| {
                 format!("terminal {terminal} is not connected, or has not answered in {}", self.wait)
             })??;
-            let why = ["", "has failed", "finds the message malformed", "does not support it"]
-                .get(usize::from(answer.result));
-            ensure!(answer.result == 0, "terminal {terminal} {}", why.unwrap_or(&"has refused it"));
-            Ok(answer)
+            answer.accepted()
         })
     }
 }

@@ -65,11 +65,28 @@ pub struct Output {
     pub late: Vec<CompactString>,
     /// If it is set, it gets the key and the stream's time of each processed record.
     pub accesses: Option<Vec<(CompactString, Timestamp)>>,
+    /// If it is set, it gets the fixes that belong in a vehicle's history.
+    pub fixes: Option<Vec<KeptFix>>,
     /// No later output of this batch has an earlier one.
     pub trigger: Trigger,
 }
 
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+pub struct KeptFix {
+    pub key: CompactString,
+    pub fix: Fix,
+    /// It is older than its vehicle's latest, and so has not been checked for a jump.
+    pub is_late: bool,
+}
+
 impl Output {
+    #[inline]
+    pub(crate) fn keep(&mut self, key: &str, fix: &Fix, is_late: bool) {
+        if let Some(fixes) = &mut self.fixes {
+            fixes.push(KeptFix { key: key.into(), fix: *fix, is_late });
+        }
+    }
+
     #[inline]
     pub(crate) fn emit(&mut self, item: Event) -> &mut Event {
         &mut self.events.push_mut(Emitted { trigger: self.trigger, item }).item

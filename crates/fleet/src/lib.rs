@@ -5,6 +5,7 @@ mod catalogue;
 mod fatigue;
 mod geofence;
 mod harsh;
+mod journey;
 mod library;
 mod overspeed;
 mod pipeline;
@@ -13,5 +14,6 @@ mod route;
 mod trips;
 
 pub use catalogue::Catalogue;
+pub use journey::Journey;
 pub use pipeline::add_stages;
 pub use registry::{Edit, Registry};

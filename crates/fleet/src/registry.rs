@@ -40,6 +40,12 @@ pub enum Edit {
     },
 }
 
+impl Edit {
+    pub fn removed_vehicle(&self) -> Option<&Key> {
+        if let Self::RemoveVehicle { key } = self { Some(key) } else { None }
+    }
+}
+
 pub struct Registry {
     library: Arc<Library>,
     writer: LibraryWriter,

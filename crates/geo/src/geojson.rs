@@ -7,9 +7,9 @@ use serde::{
     Deserialize, Deserializer,
     de::{self, DeserializeSeed, IgnoredAny, MapAccess, SeqAccess, Visitor},
 };
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
-use crate::{Fence, Outline, OutlineError, Point};
+use crate::{Fence, Outline, OutlineError, Point, outline::Kind};
 
 #[derive(Debug, PartialEq, serde::Serialize, Deserialize)]
 pub struct Feature {
@@ -17,6 +17,24 @@ pub struct Feature {
     pub parts: Vec<Outline>,
     /// The keys that it applies to; `None` for all.
     pub vehicles: Option<Vec<CompactString>>,
+}
+
+impl Feature {
+    /// A GeoJSON feature for each part, which [`read`] takes back.
+    pub fn to_json(&self) -> impl Iterator<Item = Value> {
+        let line = |path: &Vec<Point>| Vec::from_iter(path.iter().map(|point| [point.lon, point.lat]));
+        self.parts.iter().map(move |part| {
+            let (kind, coordinates, mut properties) = match &part.0 {
+                Kind::Polygon { rings } => ("Polygon", json!(Vec::from_iter(rings.iter().map(line))), json!({})),
+                Kind::Circle { centre, radius_m } => ("Point", json!([centre.lon, centre.lat]), json!({"radius": radius_m})),
+                Kind::Route { path, width_m } => ("LineString", json!(line(path)), json!({"width": width_m})),
+            };
+            properties["name"] = json!(self.fence.name);
+            self.fence.speed_limit_kmh.inspect(|limit| properties["speedLimit"] = json!(limit));
+            self.vehicles.as_ref().inspect(|vehicles| properties["vehicles"] = json!(vehicles));
+            json!({"type": "Feature", "properties": properties, "geometry": {"type": kind, "coordinates": coordinates}})
+        })
+    }
 }
 
 #[derive(Debug, thiserror::Error)]

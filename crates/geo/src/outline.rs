@@ -75,6 +75,16 @@ impl Outline {
         unwrap(&mut path, 0.0)?;
         Ok(Self(Kind::Route { path, width_m }))
     }
+
+    /// For a change of datum, which moves no point far.
+    pub fn move_points(&mut self, moved: impl Fn(Point) -> Point) {
+        let paths = match &mut self.0 {
+            Kind::Polygon { rings } => rings.as_mut_slice(),
+            Kind::Route { path, .. } => std::slice::from_mut(path),
+            Kind::Circle { centre, .. } => return *centre = moved(*centre),
+        };
+        paths.iter_mut().flatten().for_each(|point| *point = moved(*point));
+    }
 }
 
 /// Web maps give longitudes past ±180 when they have been panned across the date line.

@@ -161,6 +161,12 @@ fn split_plain(text: &[u8], separator: u8, ends: &mut [usize]) -> Option<usize> 
 }
 
 impl Dialect {
+    pub fn header_line(&self) -> String {
+        let names =
+            Vec::from_iter(self.header.iter().map(|name| format!("\"{}\"", name.replace('"', "\"\""))));
+        names.join(&char::from(self.separator).to_string())
+    }
+
     fn shape(&self) -> (u8, Option<usize>) {
         (self.separator, Some(self.header.len()))
     }

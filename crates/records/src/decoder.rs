@@ -50,6 +50,11 @@ impl Layout {
         }
     }
 
+    /// For CSV, a header for its records.
+    pub fn header(&self) -> Option<String> {
+        if let Syntax::Csv(dialect) = &self.0 { Some(dialect.header_line()) } else { None }
+    }
+
     /// The length of the whole records at the start of `text`.
     pub fn complete_len(&self, text: &[u8]) -> usize {
         match &self.0 {

@@ -3,7 +3,7 @@ use std::borrow::Cow;
 use serde::{Deserialize, Serialize};
 use unicode_normalization::UnicodeNormalization;
 
-pub(crate) const MAX_KEY_BYTES: usize = 1024;
+pub const MAX_KEY_BYTES: usize = 1024;
 
 /// One spelling for keys that look the same: trimmed, with composed accents and plain spaces.
 pub fn canonical_key(key: &str) -> Cow<'_, str> {

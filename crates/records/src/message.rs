@@ -36,16 +36,31 @@ impl MessageDecoder {
         Ok(Self { schema, syntax })
     }
 
+    /// For CSV, a header with each separator.
+    pub fn headers(&self) -> Vec<String> {
+        if let Syntax::Csv(dialects) = &self.syntax {
+            dialects.iter().map(Dialect::header_line).collect()
+        } else {
+            Vec::new()
+        }
+    }
+
+    /// The number of the header that fits a record.
+    #[inline]
+    pub fn header_of(&self, record: &[u8]) -> usize {
+        match &self.syntax {
+            Syntax::Csv(dialects) => dialects.iter().position(|dialect| dialect.fits(record)).unwrap_or(0),
+            Syntax::Json(_) => 0,
+        }
+    }
+
     /// `inputs` has the names of the inputs. An empty message, such as a tombstone, holds no record.
     pub fn decode<'a>(&mut self, messages: impl Iterator<Item = Message<'a>>, inputs: &[String]) -> Batch {
         let mut batch = Batch::recycled();
         let mut keys = std::mem::take(&mut batch.keys).into_bytes();
         for Message { bytes, origin: (input, line), arrived } in messages {
             let bytes = bytes.trim_ascii_end();
-            let dialect = match &self.syntax {
-                Syntax::Csv(dialects) => dialects.iter().position(|dialect| dialect.fits(bytes)).unwrap_or(0),
-                Syntax::Json(_) => 0,
-            };
+            let dialect = self.header_of(bytes);
             self.schema.arrival = self.schema.arrival.and(Some(arrived));
             self.schema.separator = header::SEPARATORS[dialect];
             let mut add = |cells: Result<&AllCells, Refusal>, text: &[u8]| match cells

@@ -12,6 +12,7 @@ pub async fn check(store: &dyn Store) -> Result<(), StoreError> {
     objects_and_header_outlive_their_owner(store).await?;
     stale_leases_are_fenced(store).await?;
     timers_come_in_order(store).await?;
+    long_keys_are_kept_whole(store).await?;
     a_large_checkpoint_scans_whole(store).await
 }
 
@@ -71,6 +72,26 @@ async fn timers_come_in_order(store: &dyn Store) -> Result<(), StoreError> {
     commit(store, &mut lease, Checkpoint { timers_cleared: timers[..3].into(), ..Checkpoint::default() })
         .await?;
     assert_eq!(store.scan_timers(&lease, None, 99).await?, timers[3..]);
+    Ok(())
+}
+
+async fn long_keys_are_kept_whole(store: &dyn Store) -> Result<(), StoreError> {
+    let mut lease = store.claim("conformance/5").await?.lease;
+    let start = String::from_iter((0..4000u32).map(|number| number.wrapping_mul(2_654_435_761).to_string()));
+    let keys = ["\0a", "\0b"].map(|end| Key::from(start.clone() + end));
+    let timers_set = Vec::from_iter(
+        keys.iter().zip(1..).map(|(key, deadline_us)| Timer { deadline_us, key: key.clone() }),
+    );
+    let objects = vec![put(&keys[0], b"a"), put(&keys[1], b"b")];
+    commit(
+        store,
+        &mut lease,
+        Checkpoint { objects, timers_set: timers_set.clone(), ..Checkpoint::default() },
+    )
+    .await?;
+    assert_eq!(store.load(&lease, &keys).await?, [Some(b"a".into()), Some(b"b".into())]);
+    assert!(store.scan_timers(&lease, None, 9).await? == timers_set);
+    assert!(BTreeSet::from_iter(store.scan_keys(&lease, None, 9).await?.0) == keys.into());
     Ok(())
 }
 

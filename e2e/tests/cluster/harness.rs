@@ -25,7 +25,7 @@ fn script(verb: &str, arguments: &[&str]) -> Result<String> {
     Ok(output(Command::new(program).arg(verb).arg(env::var("CLUSTER_DIR")?).args(arguments))?.trim().into())
 }
 
-fn host() -> String {
+pub fn host() -> String {
     script("address", &[]).unwrap()
 }
 

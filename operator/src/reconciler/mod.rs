@@ -1,6 +1,6 @@
 //! Makes a StreamTopology's objects what its spec asks for. Any step can be cut short and repeated.
 
-mod gateway;
+mod fronts;
 mod objects;
 mod pod;
 mod retire;

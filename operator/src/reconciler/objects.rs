@@ -11,8 +11,8 @@ use super::{
 };
 use crate::{
     names::{
-        self, COMPONENT, GATEWAY, GATEWAY_OF, JOB_OF, LIMITS_KEY, MANAGED_BY, OPERATOR, PORT, REVISION,
-        STAGES, TOPOLOGY, WANTED_REPLICAS, WORKERS,
+        self, COMPONENT, JOB_OF, LIMITS_KEY, MANAGED_BY, OPERATOR, PORT, REVISION, STAGES, TOPOLOGY,
+        WANTED_REPLICAS, WORKERS,
     },
     resource::Topology,
     settings::Settings,
@@ -99,7 +99,7 @@ impl<'a> Objects<'a> {
     }
 
     pub(super) fn selector(&self, component: &str) -> Value {
-        json!({if component == GATEWAY { GATEWAY_OF } else { TOPOLOGY }: self.name, COMPONENT: component})
+        json!({names::owner_label(component): self.name, COMPONENT: component})
     }
 
     fn template(&self, component: &str, task: &Task) -> Value {

@@ -1,8 +1,8 @@
-//! The pod of a worker, a gateway or a job. It meets the restricted Pod Security Standard, and has no access to the API.
+//! The pod of a worker, a gateway, an API or a job. It meets the restricted Pod Security Standard, and cannot ask Kubernetes.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use ebbway_crds::Terminals;
+use ebbway_crds::{Api, Terminals};
 use serde_json::{Value, json};
 
 use super::objects::Objects;
@@ -15,10 +15,12 @@ const SECRETS_FOLDER: &str = "/var/run/secrets/ebbway";
 
 /// Whatever that of the Service is, as a pod may not take a low one.
 pub const TERMINALS_PORT: u16 = 6808;
+pub const API_PORT: u16 = 8080;
 
 pub enum Task<'a> {
     Work { role: &'a str },
     Gateway(&'a Terminals),
+    Api(&'a Api),
     Trial,
     Purge,
 }
@@ -36,6 +38,9 @@ fn arguments(task: &Task, skips_expired: bool) -> Vec<String> {
         Task::Gateway(_) => {
             format!("gateway {file} --terminals 0.0.0.0:{TERMINALS_PORT} --listen 0.0.0.0:{PORT}")
         }
+        Task::Api(_) => format!(
+            "api {file} --config-maps {FOLDER}/fences --api 0.0.0.0:{API_PORT} --listen 0.0.0.0:{PORT}"
+        ),
         Task::Trial => format!("{worker} --trial"),
         Task::Purge => format!("purge {file} --yes"),
     };
@@ -57,7 +62,13 @@ fn volumes(objects: &Objects, task: &Task) -> Vec<(String, Value)> {
         files = vec![json!({"downwardAPI": {"items": [{"path": FILE_KEY, "fieldRef": annotation}]}})];
         // It faces the network, so it gets no secret but Kafka's.
         spec.sinks.clear();
-        spec.connections.iter_mut().for_each(|connections| connections.redis = None);
+        spec.connections
+            .iter_mut()
+            .for_each(|connections| (connections.redis, connections.postgres) = (None, None));
+    }
+    match task {
+        Task::Api(_) => spec.sinks.clear(),
+        _ => spec.api = None,
     }
     let mut keys = BTreeMap::<&str, BTreeSet<&str>>::new();
     spec.secrets().for_each(|secret| _ = keys.entry(&secret.name).or_default().insert(&secret.key));
@@ -92,10 +103,12 @@ pub fn spec(objects: &Objects, task: &Task) -> Value {
         .zip(&volumes)
         .map(|(folder, volume)| json!({"name": volume["name"], "mountPath": folder}));
     let is_worker = matches!(task, Task::Work { .. });
-    let terminals = if let Task::Gateway(terminals) = task { Some(terminals) } else { None };
-    let is_a_server = is_worker || terminals.is_some();
-    let resources =
-        terminals.map_or(workers.resources, |terminals| terminals.gateway.as_ref()?.resources.clone());
+    let is_a_server = !matches!(task, Task::Trial | Task::Purge);
+    let resources = match task {
+        Task::Gateway(terminals) => terminals.gateway.as_ref().and_then(|gateway| gateway.resources.clone()),
+        Task::Api(api) => api.resources.clone(),
+        _ => workers.resources,
+    };
     let probe = |path: &str, period_s: u32, failures: u32| {
         is_a_server.then(|| json!({"httpGet": {"path": path, "port": "http"}, "periodSeconds": period_s, "timeoutSeconds": 5, "failureThreshold": failures}))
     };
@@ -107,7 +120,7 @@ pub fn spec(objects: &Objects, task: &Task) -> Value {
         "imagePullSecrets": settings.image_pull_secrets,
         "nodeSelector": workers.node_selector,
         "tolerations": workers.tolerations,
-        // A job or a gateway must find room beside the workers, whatever keeps those apart.
+        // Any other pod must find room beside the workers, whatever keeps those apart.
         "affinity": if is_worker { workers.affinity } else { workers.affinity.map(|affinity| json!({"nodeAffinity": affinity["nodeAffinity"]})) },
         "topologySpreadConstraints": workers.topology_spread_constraints.filter(|_| is_worker),
         "volumes": volumes,

@@ -55,8 +55,8 @@ async fn purge(site: &mut Site<'_>) -> Result<Result<(), Option<String>>, Failur
         .beside(site.topology)
         .create(&PostParams { dry_run: true, field_manager: None }, &probe)
         .await?;
-    site.gateway = None;
-    if site.workers().chain(site.gateways()).next().is_some() {
+    site.fronts.clear();
+    if site.workers().chain(site.front_pods()).next().is_some() {
         return Ok(Err(None));
     }
     // Its policy and fences may have been deleted with it, and an edit that was refused may name another's prefix.

@@ -94,7 +94,7 @@ async fn apply_pools(site: &mut Site<'_>, objects: &Objects<'_>) -> Result<(), F
         site.apply::<PodDisruptionBudget>(&objects.disruption_budget(pool)).await?;
         site.existing::<Deployment>(&objects.pool_name(pool)).await?;
     }
-    let mut wanted = super::gateway::apply(site, objects).await?;
+    let mut wanted = super::fronts::apply(site, objects).await?;
     wanted.extend(pools.iter().map(|pool| objects.pool_name(pool)));
     let mut deployments = Vec::new();
     for pool in &pools {

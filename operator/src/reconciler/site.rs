@@ -29,9 +29,9 @@ pub enum Failure {
 pub struct Site<'a> {
     pub cluster: &'a Cluster,
     pub topology: &'a Topology,
-    /// Those of the workers. They and the gateway's are kept up with our own changes.
+    /// Those of the workers. They and those of the gateway and the API are kept up with our own changes.
     pub deployments: Vec<Deployment>,
-    pub gateway: Option<Deployment>,
+    pub fronts: Vec<Deployment>,
     pub pods: Vec<Arc<OurPod>>,
 }
 
@@ -44,6 +44,10 @@ pub fn label_of<'a>(deployment: &'a Deployment, label: &str) -> &'a str {
     labels.and_then(|labels| labels.get(label)).map_or("", String::as_str)
 }
 
+fn is_a_front(component: &str) -> bool {
+    [names::GATEWAY, names::API].contains(&component)
+}
+
 fn labelled(topology: &Topology) -> ListParams {
     ListParams::default().labels(&format!("{}={}", names::TOPOLOGY, topology.name_any()))
 }
@@ -53,10 +57,10 @@ impl<'a> Site<'a> {
         let mut deployments: Vec<Deployment> =
             cluster.beside(topology).list(&labelled(topology)).await?.items;
         deployments.retain(|deployment| topology.owns(&deployment.metadata));
-        let gateway = deployments
-            .extract_if(.., |deployment| label_of(deployment, names::COMPONENT) == names::GATEWAY)
-            .last();
-        Ok(Self { cluster, topology, deployments, gateway, pods: cluster.pods_of(topology) })
+        let fronts = deployments
+            .extract_if(.., |deployment| is_a_front(label_of(deployment, names::COMPONENT)))
+            .collect();
+        Ok(Self { cluster, topology, deployments, fronts, pods: cluster.pods_of(topology) })
     }
 
     /// The one that reads the sources.
@@ -68,11 +72,11 @@ impl<'a> Site<'a> {
         self.pods.iter().map(|pod| &**pod).filter(|pod| pod.is_a_worker() && pod.may_be_working())
     }
 
-    pub fn gateways(&self) -> impl Iterator<Item = &OurPod> {
+    pub fn front_pods(&self) -> impl Iterator<Item = &OurPod> {
         self.pods
             .iter()
             .map(|pod| &**pod)
-            .filter(|pod| pod.label(names::COMPONENT) == names::GATEWAY && pod.may_be_working())
+            .filter(|pod| is_a_front(pod.label(names::COMPONENT)) && pod.may_be_working())
     }
 
     pub fn has_workers_other_than(&self, revision: &str) -> bool {

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     condition::{ACCEPTED, Finding, READY, TARGET_MET, announce},
-    names::{COMPONENT, GATEWAY_OF, OPERATOR, REVISION, TOPOLOGY, WORKERS},
+    names::{COMPONENT, OPERATOR, REVISION, TOPOLOGY, WORKERS, owner_label},
 };
 
 /// Returns whether there is nothing left to wait for.
@@ -99,20 +99,26 @@ fn readiness(site: &Site) -> Finding {
         Finding::new(Truth::False, "Restarting", "the workers of the spec from before are stopping")
     } else if wanted == 0 {
         Finding::new(Truth::False, STOPPED, "`parallelism` is 0")
-    } else if site.deployments.iter().all(is_rolled_out) && site.gateway.iter().all(is_rolled_out) {
+    } else if site.deployments.iter().all(is_rolled_out) && site.fronts.iter().all(is_rolled_out) {
         Finding::new(Truth::True, "WorkersReady", count)
     } else if let Some(trouble) = refused.or_else(|| {
         site.workers()
-            .chain(site.gateways())
+            .chain(site.front_pods())
             .find_map(|pod| Some(format!("{}: {}", pod.name_any(), pod.trouble()?)))
     }) {
         Finding::new(Truth::False, FAILING, trouble)
-    } else if site.deployments.iter().all(is_rolled_out) {
-        let logs = format!("kubectl logs --selector {GATEWAY_OF}={}", site.topology.name_any());
+    } else if let Some(front) =
+        site.fronts.iter().find(|front| site.deployments.iter().all(is_rolled_out) && !is_rolled_out(front))
+    {
+        let logs = format!(
+            "kubectl logs --selector {}={}",
+            owner_label(label_of(front, COMPONENT)),
+            site.topology.name_any()
+        );
         Finding::new(
             Truth::False,
             "Waiting",
-            format!("not all gateways are ready; `{logs}` says what any is waiting for"),
+            format!("{} is not ready; `{logs}` says what it is waiting for", front.name_any()),
         )
     } else {
         let logs = format!("kubectl logs --selector {TOPOLOGY}={}", site.topology.name_any());

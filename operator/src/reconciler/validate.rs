@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use ebbway_crds::{
-    API_VERSION, Connections, KafkaTopic, Manifest, Problem, SdoPolicySpec, StreamTopologySpec, Terminals,
+    API_VERSION, Api, Connections, KafkaTopic, Manifest, Problem, SdoPolicySpec, SecretRef,
+    StreamTopologySpec, Terminals,
 };
 use ebbway_local::{fences, support};
 use ebbway_tables::{Customs, Plan};
@@ -11,7 +12,7 @@ use kube::ResourceExt;
 use serde_json::{Value, json};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::{resource::Topology, settings::Settings};
+use crate::{names::TOKENS_SECRET, resource::Topology, settings::Settings};
 
 /// What a ConfigMap holds.
 const MAX_FILE_BYTES: usize = 1 << 20;
@@ -90,10 +91,17 @@ fn checked_policy(topology: &Topology, policy: Option<&Value>) -> Result<SdoPoli
 
 /// Supplies what a file from a laptop lacks, and returns the prefix.
 fn fill_in(spec: &mut StreamTopologySpec, default_prefix: String, settings: &Settings) -> String {
+    let needs_postgres = spec.needs_postgres();
     let connections = spec.connections.get_or_insert_default();
     connections.kafka = connections.kafka.take().or_else(|| settings.kafka.clone());
     connections.redis = connections.redis.take().or_else(|| settings.redis.clone());
+    connections.postgres =
+        connections.postgres.take().or_else(|| settings.postgres.clone().filter(|_| needs_postgres));
     let prefix = connections.prefix.get_or_insert(default_prefix).clone();
+    if let Some(api) = spec.api.as_mut().filter(|api| api.admin_token.is_none() && api.read_token.is_none()) {
+        [api.admin_token, api.read_token] =
+            ["admin", "read"].map(|key| Some(SecretRef { name: TOKENS_SECRET.into(), key: key.into() }));
+    }
     for source in &mut spec.sources {
         source.kafka.get_or_insert_with(|| KafkaTopic { topic: format!("{prefix}.{}.input", source.name) });
     }
@@ -127,6 +135,12 @@ fn file(name: &str, spec: &StreamTopologySpec, policy: &SdoPolicySpec) -> String
         parallelism: 1,
         stage_parallelism: None,
         workers: None,
+        api: spec.api.clone().map(|Api { admin_token, read_token, map_style, .. }| Api {
+            admin_token,
+            read_token,
+            map_style,
+            ..Api::default()
+        }),
         deletion_policy: Default::default(),
         ..spec.clone()
     };
@@ -139,7 +153,12 @@ fn file(name: &str, spec: &StreamTopologySpec, policy: &SdoPolicySpec) -> String
 fn gateway_file(name: &str, spec: &StreamTopologySpec) -> Option<String> {
     let mut source = spec.terminals()?.1.clone();
     source.terminals.as_mut()?.gateway = None;
-    let connections = spec.connections.clone().map(|connections| Connections { redis: None, ..connections });
+    let connections = spec.connections.clone().map(|connections| Connections {
+        redis: None,
+        postgres: None,
+        state: None,
+        ..connections
+    });
     let own = json!({
         "partitions": spec.partitions,
         "unshiftedRegions": spec.unshifted_regions,
@@ -166,6 +185,14 @@ fn check(manifest: &Manifest) -> Result<bool, Vec<Problem>> {
         ))
     });
     require_none(missing)?;
+    let in_a_folder =
+        spec.sinks.iter().position(|sink| sink.archive.as_ref().is_some_and(|archive| !archive.is_on_s3()));
+    require_none(in_a_folder.map(|index| {
+        Problem::new(
+            format!("spec.sinks[{index}].archive.location"),
+            "a pod's folders do not last: give `s3://bucket/prefix`",
+        )
+    }))?;
     require_none(fences::read(manifest, &mut |_| Ok(())).ok().and_then(Result::err))?;
     // Only their own binary can plan custom stages, so its trial finds their mistakes.
     if has_custom_stages(spec) {

@@ -1,6 +1,10 @@
-//! What passes between the autotuner and a worker.
+//! What passes between a worker and the autotuner or the API.
+
+use std::collections::BTreeMap;
 
 use ebbway_crds::{ByteSize, Interval, SdoPolicySpec};
+use ebbway_engine::Partition;
+use ebbway_records::Timestamp;
 use ebbway_sdo::tuning::Usage;
 use serde::{Deserialize, Serialize};
 
@@ -40,6 +44,8 @@ pub struct Report {
     pub started_at_us: i64,
     pub records: u64,
     pub usage: Usage,
+    /// By stage.
+    pub events: BTreeMap<String, u64>,
     pub partitions: Vec<PartitionReport>,
 }
 
@@ -47,9 +53,24 @@ pub struct Report {
 #[serde(rename_all = "camelCase", default)]
 pub struct PartitionReport {
     pub lag: u64,
+    pub keys: u64,
     pub resident_keys: u64,
     pub resident_bytes: u64,
     pub expiry_us: i64,
     /// The stream's time, once there has been a record.
     pub now_us: Option<i64>,
+}
+
+impl PartitionReport {
+    pub fn of(partition: &Partition, lag: u64) -> Self {
+        let (resident_keys, resident_bytes) = partition.resident();
+        Self {
+            lag,
+            keys: partition.keys(),
+            resident_keys: resident_keys as u64,
+            resident_bytes: resident_bytes as u64,
+            expiry_us: partition.expiry_us(),
+            now_us: (partition.now() != Timestamp::MIN).then_some(partition.now().0),
+        }
+    }
 }

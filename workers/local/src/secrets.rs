@@ -2,7 +2,7 @@ use std::{fs, io, path::PathBuf};
 
 use ebbway_crds::{SecretRef, Secrets};
 
-#[derive(Clone, clap::Args)]
+#[derive(Clone, Default, clap::Args)]
 pub struct SecretFolder {
     /// The folder of secrets, with each in the file NAME/KEY
     #[arg(long, value_name = "DIR", default_value = "/var/run/secrets/ebbway")]

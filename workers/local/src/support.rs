@@ -72,4 +72,10 @@ pub fn missing_connections(topology: &StreamTopologySpec) -> impl Iterator<Item 
     kafka
         .into_iter()
         .chain(connections.redis.is_none().then(|| missing("Redis", "redis: {url: \"redis://host:6379\"}")))
+        .chain((connections.postgres.is_none() && topology.needs_postgres()).then(|| {
+            missing(
+                "PostgreSQL, for the history or the state",
+                "postgres: {url: \"postgres://host/database\", username: ebbway}",
+            )
+        }))
 }

@@ -1,5 +1,8 @@
 //! What terminals are to be told. Every gateway hears every order, and the one that has the terminal carries it out.
 
+use std::time::{Duration, SystemTime};
+
+use anyhow::{Context, Result, ensure};
 use ebbway_jt808::Terminal;
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
@@ -35,6 +38,38 @@ pub struct Answer {
     /// As in the terminal's acknowledgement, where 0 is success.
     pub result: u8,
     pub position: Option<Value>,
+}
+
+impl Order {
+    /// The terminal has `wait` to connect and answer.
+    pub fn new(terminal: Terminal, text: Option<String>, speak: bool, wait: Duration) -> Result<Self> {
+        let bytes = text
+            .iter()
+            .flat_map(|text| text.chars())
+            .map(|character| character.len_utf8().min(2))
+            .sum::<usize>();
+        ensure!(
+            bytes <= 1020,
+            "a text has at most 1,020 bytes, with two for a Chinese character, and this has {bytes}"
+        );
+        let id = getrandom::u64().ok().context("there are no random numbers")?;
+        Ok(Self {
+            terminal,
+            id,
+            expires: (SystemTime::UNIX_EPOCH.elapsed()? + wait).as_secs() as i64,
+            text,
+            speak,
+        })
+    }
+}
+
+impl Answer {
+    pub fn accepted(self) -> Result<Self> {
+        let why = ["", "has failed", "finds the message malformed", "does not support it"]
+            .get(usize::from(self.result));
+        ensure!(self.result == 0, "terminal {} {}", self.terminal, why.unwrap_or(&"has refused it"));
+        Ok(self)
+    }
 }
 
 /// Orders are kept until they expire, each with whether it has been answered.

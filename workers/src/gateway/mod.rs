@@ -22,7 +22,7 @@ use tokio::task::LocalSet;
 use self::counts::Counts;
 pub use self::{
     downlink::{Answer, Notice, Order},
-    local::{Log, ROSTER_FILE, start_in_a_run},
+    local::{Listener, ROSTER_FILE, Warner},
     network::{Door, raise_file_limit},
     roster::Entry,
     texts::Texts,

@@ -35,11 +35,11 @@ const WAITING_DATAGRAMS: usize = 16;
 /// What a connection may send before it has authenticated.
 const STRANGER_BYTES: usize = 64 << 10;
 
-#[derive(Clone, clap::Args)]
+#[derive(Clone, Default, clap::Args)]
 pub struct Door {
     /// Where to listen for terminals [default: the source's port, on all IPv4 addresses]
     #[arg(long, value_name = "ADDRESS")]
-    terminals: Option<SocketAddr>,
+    pub terminals: Option<SocketAddr>,
 }
 
 /// Returns how many files may now be open.
@@ -80,6 +80,10 @@ impl Door {
 }
 
 impl Sockets {
+    pub fn address(&self) -> io::Result<SocketAddr> {
+        self.tcp.local_addr()
+    }
+
     pub async fn serve(&self) -> Result<()> {
         tokio::try_join!(self.accept(), self.receive(), self.hub.sweep()).map(drop)
     }

@@ -28,6 +28,8 @@ pub fn is_lasting(error: &Error) -> bool {
             })
             || cause.downcast_ref().is_some_and(ebbway_kafka::Error::is_lasting)
             || cause.downcast_ref().is_some_and(ebbway_redis::Error::is_lasting)
+            || cause.downcast_ref().is_some_and(ebbway_postgres::Error::is_lasting)
+            || cause.downcast_ref().is_some_and(ebbway_history::Error::is_lasting)
     })
 }
 

@@ -1,20 +1,28 @@
 //! What the commands that talk to a topology's servers share.
 
+pub mod book;
 pub mod command;
 pub mod failure;
 pub mod http;
+pub mod store;
 pub mod telemetry;
 
 use std::{io, path::Path};
 
 use anyhow::Result;
-use ebbway_crds::RedisConnection;
-use ebbway_kafka::{Cluster, Place, Settings, TopicSettings};
+use ebbway_crds::{RedisConnection, Sink};
+use ebbway_fleet::Edit;
+use ebbway_history::History;
+use ebbway_kafka::{Cluster, Outgoing, Place, Settings, TopicSettings};
 pub use ebbway_local::SecretFolder;
 use ebbway_local::{TopologyFile, support::missing_connections};
+use ebbway_postgres::Postgres;
 use ebbway_tables::Customs;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
+
+use self::command::Command;
+use crate::gateway::Entry;
 
 /// A topology, with the way to its Kafka cluster.
 pub struct Deployment {
@@ -23,6 +31,7 @@ pub struct Deployment {
     pub cluster: Cluster,
     /// The name of the workers' group, and the start of all other names.
     pub prefix: String,
+    pub secrets: SecretFolder,
 }
 
 impl Deployment {
@@ -35,13 +44,49 @@ impl Deployment {
         let settings = Settings::new(kafka, secrets)?;
         let prefix = connections.and_then(|connections| connections.prefix.clone());
         let prefix = prefix.unwrap_or_else(|| format!("ebbway.{}", file.manifest.name));
-        Ok(Self { cluster: Cluster::new(&settings)?, file, settings, prefix })
+        Ok(Self { cluster: Cluster::new(&settings)?, file, settings, prefix, secrets: secrets.clone() })
     }
 
     pub fn redis(&self) -> Result<&RedisConnection> {
         let topology = &self.file.manifest.topology;
         let redis = topology.connections.as_ref().and_then(|connections| connections.redis.as_ref());
         redis.ok_or_else(|| self.file.refuse(missing_connections(topology)))
+    }
+
+    pub fn postgres(&self) -> Result<Postgres> {
+        let topology = &self.file.manifest.topology;
+        let spec = topology.connections.as_ref().and_then(|connections| connections.postgres.as_ref());
+        Ok(Postgres::new(
+            spec.ok_or_else(|| self.file.refuse(missing_connections(topology)))?,
+            &self.prefix,
+            &self.secrets,
+        )?)
+    }
+
+    pub async fn history(&self) -> Result<History> {
+        Ok(History::in_postgres(self.postgres()?).await?)
+    }
+
+    /// The topic in which a sink's entries wait, so that it holds nothing up while it is down.
+    pub fn outbox(&self, sink: &Sink) -> String {
+        self.name(&format!("{}.outbox", sink.name))
+    }
+
+    /// Returns the offset of the last, once all are durable. Workers apply them a moment later.
+    pub async fn submit(&self, edits: Vec<Edit>) -> Result<Option<i64>> {
+        let (log, mut publisher) = (self.control_log().await?, self.cluster.publisher());
+        for edit in edits {
+            Command::Edit(edit).send(&mut publisher, &log).await?;
+        }
+        Ok(publisher.flush().await?)
+    }
+
+    pub async fn change_roster(&self, entries: &[Entry]) -> Result<()> {
+        let (log, mut publisher) = (self.roster_log().await?, self.cluster.publisher());
+        for entry in entries {
+            publisher.send(Outgoing::to(&log, &serde_json::to_vec(entry)?)).await?;
+        }
+        Ok(publisher.flush().await.map(drop)?)
     }
 
     pub fn name(&self, suffix: &str) -> String {
@@ -75,15 +120,25 @@ impl Deployment {
     }
 }
 
+pub fn runtime() -> Result<tokio::runtime::Runtime> {
+    Ok(tokio::runtime::Builder::new_multi_thread().enable_all().max_blocking_threads(8).build()?)
+}
+
 /// Runs a command's work to its end, and does not wait for calls that are still blocked then.
 pub fn run<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
-    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().max_blocking_threads(8).build()?;
+    let runtime = runtime()?;
     let result = runtime.block_on(work);
     runtime.shutdown_background();
     result
 }
 
-pub fn log_to_standard_error<S>() -> impl tracing_subscriber::Layer<S>
+/// A second call changes nothing.
+pub fn start_logging() {
+    use tracing_subscriber::prelude::*;
+    _ = tracing_subscriber::registry().with(log_to_standard_error()).try_init();
+}
+
+fn log_to_standard_error<S>() -> impl tracing_subscriber::Layer<S>
 where
     S: tracing::Subscriber + for<'a> tracing_subscriber::registry::LookupSpan<'a>,
 {

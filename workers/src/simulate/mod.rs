@@ -1,4 +1,4 @@
-mod terminals;
+pub mod terminals;
 
 use std::{
     fs::File,
@@ -15,7 +15,6 @@ use ebbway_kafka::Outgoing;
 use ebbway_records::Timestamp;
 use ebbway_simulator::{Fleet, Plant, Reading, Region, Report};
 use ebbway_tables::Customs;
-use tracing_subscriber::prelude::*;
 
 use crate::service::{self, Deployment, SecretFolder};
 
@@ -53,7 +52,7 @@ pub struct Arguments {
     /// Writes the fixes here, not to standard output
     #[arg(long, value_name = "PATH")]
     output: Option<PathBuf>,
-    /// Writes the fixes to the Kafka topic of this topology's first source, in its format
+    /// Writes the fixes to the Kafka topic of this topology's first source of that kind, in its format
     #[arg(long, value_name = "FILE", conflicts_with_all = ["output", "format"])]
     topology: Option<PathBuf>,
     /// Acts as JT/T 808 terminals, numbered from 13900000000, that report to this gateway and print the texts they get
@@ -79,7 +78,7 @@ pub struct Arguments {
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum Format {
+pub enum Format {
     Csv,
     Jsonl,
 }
@@ -87,7 +86,9 @@ enum Format {
 pub fn simulate(arguments: &Arguments, customs: &Customs) -> Result<()> {
     let region = Region { seed: arguments.seed, cities: arguments.cities };
     if let Some(path) = &arguments.fences {
-        write_to(Some(path), |out| write_fences(arguments, region, out))?;
+        write_to(Some(path), |out| {
+            write_fences(region, arguments.personal.then_some(arguments.vehicles), arguments.edges, out)
+        })?;
     }
     let start = arguments.start.or(arguments.terminals.as_ref().map(|_| jiff::Timestamp::now()));
     let start = Timestamp::from_secs(start.map_or(DEFAULT_START_S, |start| start.as_second()));
@@ -134,14 +135,17 @@ fn deliver(
     }
 }
 
-async fn publish(
-    records: impl Iterator<Item = impl Record>,
+async fn publish<R: Record>(
+    records: impl Iterator<Item = R>,
     deployment: &Deployment,
     rate: Option<u32>,
 ) -> Result<()> {
-    tracing_subscriber::registry().with(service::log_to_standard_error()).init();
+    service::start_logging();
     let topology = &deployment.file.manifest.topology;
-    let source = &topology.sources[0];
+    let is_fitting = |source: &&ebbway_crds::Source| {
+        source.position.is_some() == R::HEADER.contains("lat") && source.terminals.is_none()
+    };
+    let source = topology.sources.iter().find(is_fitting).unwrap_or(&topology.sources[0]);
     let topic = &source
         .kafka
         .as_ref()
@@ -165,19 +169,19 @@ async fn publish(
     Ok(())
 }
 
-struct Encoder {
+pub struct Encoder {
     format: Format,
     /// The last time, spelled out.
     time: (Timestamp, String),
 }
 
 impl Encoder {
-    fn new(format: Format) -> Self {
+    pub fn new(format: Format) -> Self {
         Self { format, time: (Timestamp::MIN, String::new()) }
     }
 }
 
-trait Record {
+pub trait Record {
     const HEADER: &str;
     fn key(&self) -> String;
     fn time(&self) -> Timestamp;
@@ -235,7 +239,7 @@ impl Record for Report {
 
 type Out = BufWriter<Box<dyn Write>>;
 
-fn write_to(path: Option<&Path>, write: impl FnOnce(&mut Out) -> io::Result<()>) -> Result<()> {
+pub fn write_to(path: Option<&Path>, write: impl FnOnce(&mut Out) -> io::Result<()>) -> Result<()> {
     let attempt = || {
         let sink: Box<dyn Write> = match path {
             Some(path) => Box::new(File::create(path)?),
@@ -262,15 +266,16 @@ fn write_records<R: Record>(
     records.try_for_each(|record| record.write(&mut encoder, out).and_then(|()| writeln!(out)))
 }
 
-fn write_fences(arguments: &Arguments, region: Region, out: &mut Out) -> io::Result<()> {
+/// One for each of `vehicles`, or else for each city.
+pub fn write_fences(region: Region, vehicles: Option<u32>, edges: u32, out: &mut Out) -> io::Result<()> {
     write!(out, r#"{{"type":"FeatureCollection","features":["#)?;
-    for number in 0..if arguments.personal { arguments.vehicles } else { arguments.cities } {
-        let (properties, ring) = match arguments.personal {
+    for number in 0..vehicles.unwrap_or(region.cities) {
+        let (properties, ring) = match vehicles.is_some() {
             true => (
                 format!(r#""name":"home","vehicles":["car-{number}"]"#),
-                region.personal_fence(number, arguments.edges),
+                region.personal_fence(number, edges),
             ),
-            false => (format!(r#""name":"city-{number}""#), region.city_limits(number, arguments.edges)),
+            false => (format!(r#""name":"city-{number}""#), region.city_limits(number, edges)),
         };
         let ring = ring
             .iter()

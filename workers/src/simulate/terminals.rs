@@ -34,6 +34,7 @@ struct Refused(ebbway_jt808::Terminal, &'static str);
 
 struct Terminal {
     header: Header,
+    plate: String,
     code: Option<Vec<u8>>,
     reports: mpsc::Receiver<Report>,
     /// Each with the serial that it was last sent under.
@@ -41,6 +42,14 @@ struct Terminal {
     latest: Option<Report>,
     out: Vec<u8>,
     heard_at: Instant,
+}
+
+pub fn number(vehicle: u32) -> ebbway_jt808::Terminal {
+    (FIRST_NUMBER + u64::from(vehicle)).to_string().parse().expect("it has under 20 digits")
+}
+
+pub fn plate(vehicle: u32) -> String {
+    format!("EB {vehicle:04}")
 }
 
 /// No fix is sent before its time.
@@ -98,7 +107,7 @@ fn position(Report { time, point, speed_kmh, .. }: &Report) -> Vec<u8> {
 impl Terminal {
     /// Every other one has the header of 2019.
     async fn run(vehicle: u32, reports: mpsc::Receiver<Report>, gateway: Rc<str>) -> Result<()> {
-        let terminal = (FIRST_NUMBER + u64::from(vehicle)).to_string().parse().map_err(anyhow::Error::msg)?;
+        let terminal = number(vehicle);
         let header = Header {
             message_id: 0,
             version: (vehicle % 2 == 1).then_some(1),
@@ -108,7 +117,16 @@ impl Terminal {
             part: None,
         };
         let (code, unacknowledged, latest, out) = Default::default();
-        let mut this = Self { header, code, reports, unacknowledged, latest, out, heard_at: Instant::now() };
+        let mut this = Self {
+            header,
+            plate: plate(vehicle),
+            code,
+            reports,
+            unacknowledged,
+            latest,
+            out,
+            heard_at: Instant::now(),
+        };
         loop {
             match this.connect(&gateway).await {
                 Err(error) if !error.is::<Refused>() && this.heard_at.elapsed() < GIVING_UP => {
@@ -130,7 +148,7 @@ impl Terminal {
         match self.code.clone() {
             None => self.say(
                 message::REGISTER,
-                &[&vec![0; if is_long { 76 } else { 37 }][..], b"SIMULATED"].concat(),
+                &[&vec![0; if is_long { 76 } else { 37 }][..], self.plate.as_bytes()].concat(),
             ),
             Some(code) if is_long => {
                 self.say(message::AUTHENTICATE, &[&[code.len() as u8], &code[..], &[b'0'; 35]].concat())

@@ -11,7 +11,7 @@ use ebbway_local::{
     managed::{PartitionReport, Report},
     wall_time_before,
 };
-use ebbway_records::{Fault, Timestamp};
+use ebbway_records::Fault;
 use ebbway_sdo::{Key, Stats, tuning::Usage};
 use opentelemetry::{
     KeyValue,
@@ -47,6 +47,7 @@ pub struct Metrics {
     gaps: Counter<u64>,
     ignored_parcels: Counter<u64>,
     posts: Counter<u64>,
+    stored: Counter<u64>,
     delay: Histogram<f64>,
     checkpoint: Histogram<f64>,
     takeover: Histogram<f64>,
@@ -99,6 +100,10 @@ impl Metrics {
                 "Parcels that followed a loss, and that their sender must send again",
             ),
             posts: counter("ebbway.webhook.posts", "Posts to webhooks, by outcome"),
+            stored: counter(
+                "ebbway.sink.rows",
+                "Rows that the history or the archive has been given, repeats included",
+            ),
             delay: timer("ebbway.delay", "From fetching a batch's first record to the end of its processing"),
             checkpoint: timer(
                 "ebbway.checkpoint.duration",
@@ -123,6 +128,10 @@ impl Metrics {
 
     pub fn count_post(&self, sink: &str, outcome: &'static str) {
         self.posts.add(1, &[KeyValue::new("sink", sink.to_owned()), KeyValue::new("outcome", outcome)]);
+    }
+
+    pub fn count_stored(&self, sink: &str, rows: usize) {
+        self.stored.add(rows as u64, &[KeyValue::new("sink", sink.to_owned())]);
     }
 
     pub fn recorder(
@@ -186,14 +195,7 @@ impl Recorder {
     }
 
     pub fn record_levels(&self, partition: &Partition, lag: i64) {
-        let (keys, bytes) = partition.resident();
-        let report = PartitionReport {
-            lag: lag.max(0) as u64,
-            resident_keys: keys as u64,
-            resident_bytes: bytes as u64,
-            expiry_us: partition.expiry_us(),
-            now_us: (partition.now() != Timestamp::MIN).then_some(partition.now().0),
-        };
+        let report = PartitionReport::of(partition, lag.max(0) as u64);
         lock(&self.metrics.levels).insert(self.place.clone(), (report, self.is_source));
     }
 
@@ -241,6 +243,7 @@ impl Recorder {
             metrics.late.add(count, &[KeyValue::new("stage", stage.to_string())]);
         }
         for ((stage, kind), count) in std::mem::take(&mut self.events) {
+            *lock(&metrics.totals).events.entry(stage.to_string()).or_default() += count;
             metrics
                 .events
                 .add(count, &[KeyValue::new("stage", stage.to_string()), KeyValue::new("type", kind)]);

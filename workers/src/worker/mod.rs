@@ -1,7 +1,9 @@
 //! `ebbway worker`: a topology as a service, on Kafka and Redis. docs/architecture.md has its design.
 
+mod archive;
 mod board;
 mod control;
+mod history;
 mod journal;
 mod limits;
 mod live;
@@ -20,6 +22,7 @@ use std::{net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use axum::{Router, http::header::CONTENT_TYPE, routing::get};
+use ebbway_archive::Archive;
 use ebbway_fleet::Registry;
 use ebbway_kafka::Fetcher;
 use ebbway_local::{
@@ -48,10 +51,12 @@ use crate::{
         self, Deployment, SecretFolder,
         failure::{is_lasting, persist},
         http, stop_on_signal,
+        store::Store,
         telemetry::Telemetry,
     },
 };
 
+const REPORT_PERIOD: Duration = Duration::from_secs(1);
 const CHECK_PERIOD: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
@@ -98,7 +103,7 @@ impl Arguments {
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Role {
     All,
-    /// Those of the sources, and the webhooks
+    /// Those of the sources, and the sinks that have work of their own
     Sources,
     /// Those of the stages that need another key
     Stages,
@@ -108,6 +113,7 @@ enum Role {
 struct Worker {
     deployment: Deployment,
     redis: Redis,
+    store: Store,
     fetcher: Fetcher,
     control: Control,
     plan: Plan,
@@ -129,13 +135,24 @@ pub fn work(arguments: &Arguments, customs: &Customs) -> Result<()> {
     let registry = fences::registry(&deployment.file, &arguments.fences)?;
     let mut webhooks = Webhook::all(&deployment, &arguments.secrets)?;
     webhooks.retain(|_| arguments.role != Role::Stages);
+    let archive = deployment.file.manifest.topology.archive().filter(|_| arguments.role != Role::Stages);
+    let archive = archive.map(|(_, spec)| Archive::open(spec, &arguments.secrets)).transpose()?;
     let telemetry = Telemetry::start("ebbway-worker", &deployment.file.manifest.name)?;
     let result = service::run(async {
         let (stop, readiness) = (stop_on_signal()?, Arc::new(Readiness::default()));
         let metrics = Arc::new(Metrics::new(&telemetry.meter()));
         let starting = Worker::start(arguments, deployment, registry, metrics.clone());
         if arguments.trial {
-            let trial = async { task::examine_state(&starting.await?).await };
+            let trial = async {
+                let worker = starting.await?;
+                if worker.deployment.file.manifest.topology.history().is_some() {
+                    worker.deployment.postgres()?.client().await.map(drop)?;
+                }
+                if let Some(archive) = &archive {
+                    archive.spans("trial", "trial").last(None).await?;
+                }
+                task::examine_state(&worker).await
+            };
             return stop.run_until_cancelled(trial).await.context("the trial was stopped")?;
         }
         let report = async move || {
@@ -144,7 +161,7 @@ pub fn work(arguments: &Arguments, customs: &Customs) -> Result<()> {
         let (more, shown) = (Router::new().route(REPORT_PATH, get(report)), readiness.clone());
         http::serve(arguments.listen, move || shown.is_ready(), telemetry.registry.clone(), more).await?;
         match stop.run_until_cancelled(starting).await {
-            Some(worker) => Arc::new(worker?).serve(webhooks, readiness, &stop).await,
+            Some(worker) => Arc::new(worker?).serve(webhooks, archive, readiness, &stop).await,
             None => Ok(()),
         }
     });
@@ -172,6 +189,7 @@ impl Worker {
             .attempt(|| async { Ok(Redis::connect(deployment.redis()?, &arguments.secrets).await?) })
             .await?;
         arguments.attempt(|| async { Ok(redis.check().await?) }).await?;
+        let store = arguments.attempt(|| Store::open(&deployment, &redis)).await?;
         let (plan, sources) = arguments.attempt(|| Source::all(&deployment, arguments.create_topics)).await?;
         arguments.attempt(|| merge::prepare(&deployment, &plan)).await?;
         let routes = arguments.attempt(|| Routes::prepare(&deployment)).await?;
@@ -183,6 +201,7 @@ impl Worker {
             plan,
             deployment,
             redis,
+            store,
             sources,
             routes,
             metrics,
@@ -196,6 +215,7 @@ impl Worker {
     async fn serve(
         self: Arc<Self>,
         webhooks: Vec<Webhook>,
+        archive: Option<Archive>,
         readiness: Arc<Readiness>,
         stop: &CancellationToken,
     ) -> Result<()> {
@@ -204,6 +224,7 @@ impl Worker {
                 tokio::try_join!(
                     self.control.follow(&self.deployment, &self.fetcher),
                     self.keep_checking(),
+                    self.keep_reporting(),
                     self.board.keep_up(&self.redis),
                     self.limits.follow()
                 )
@@ -230,8 +251,30 @@ impl Worker {
             of_sources.and(of_stages)
         };
         let webhooks = join_all(webhooks.into_iter().map(|webhook| webhook.serve(self.clone(), stop)));
-        let (watched, processed, delivered) = tokio::join!(watch, partitions, webhooks);
-        [watched, processed].into_iter().chain(delivered).collect()
+        let history = async {
+            if self.role == Role::Stages { Ok(()) } else { history::serve(self.clone(), stop).await }
+        };
+        let (watched, processed, delivered, stored, archived) =
+            tokio::join!(watch, partitions, webhooks, history, archive::serve(self.clone(), archive, stop));
+        [watched, processed, stored, archived].into_iter().chain(delivered).collect()
+    }
+
+    /// For the API. While Redis is down, so are the partitions, and they say why.
+    async fn keep_reporting(&self) -> Result<()> {
+        let (prefix, name) = (
+            &self.deployment.prefix,
+            getrandom::u64().ok().context("there are no random numbers")?.to_string(),
+        );
+        // Reading drops the reports of workers that have gone.
+        _ = self.redis.reports(prefix).await;
+        while self.deployment.file.manifest.topology.api.is_some() {
+            _ = self
+                .redis
+                .post_report(prefix, &name, &serde_json::json!(self.metrics.report()).to_string())
+                .await;
+            tokio::time::sleep(REPORT_PERIOD).await;
+        }
+        Ok(())
     }
 
     /// Settings can be changed under a running worker too.

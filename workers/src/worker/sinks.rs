@@ -6,14 +6,17 @@ use std::{
     os::fd::AsFd,
 };
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use ebbway_crds::Sink;
 use ebbway_engine::Event;
+use ebbway_history::Parcel;
 use ebbway_kafka::{Outgoing, Place, Publisher};
 use ebbway_records::Rejection;
 
+use super::Worker;
 use crate::{
     gateway::Texts,
+    parcels,
     service::{Deployment, failure::Refusal},
 };
 
@@ -21,16 +24,27 @@ use crate::{
 const MAX_REJECTED_TEXT_BYTES: usize = 16 << 10;
 
 pub struct Routes {
-    /// A webhook's events wait in a topic of their own, so that it holds nothing up while it is down.
     topics: Vec<(Sink, String)>,
     /// For a topology with no sinks.
     standard_output: Option<File>,
     drivers: Option<(Texts, Place)>,
+    /// With its outbox, and the partitions of that.
+    history: Option<(Sink, String, u16)>,
     dead_letter_topic: String,
 }
 
-pub fn outbox_topic(deployment: &Deployment, sink: &Sink) -> String {
-    deployment.name(&format!("{}.outbox", sink.name))
+/// Where a sink goes on reading a topic, which it has taken up to `offset`.
+pub async fn resume(
+    worker: &Worker,
+    (sink, place): (&str, &Place),
+    offset: i64,
+    may_skip: bool,
+) -> Result<i64> {
+    let held = worker.deployment.cluster.offsets(place).await?;
+    let expired =
+        format!("records for sink {sink} expired before it took them; `--skip-expired` goes on without them");
+    ensure!(offset >= held.start || may_skip || worker.skips_expired, Refusal(expired));
+    Ok(if (held.start..=held.end).contains(&offset) { offset } else { held.start })
 }
 
 impl Routes {
@@ -42,10 +56,8 @@ impl Routes {
         for sink in
             topology.sinks.iter().filter(|sink| sink.kafka.is_some() || sink.webhook.is_some()).cloned()
         {
-            let topic = sink
-                .kafka
-                .as_ref()
-                .map_or_else(|| outbox_topic(deployment, &sink), |kafka| kafka.topic.clone());
+            let topic =
+                sink.kafka.as_ref().map_or_else(|| deployment.outbox(&sink), |kafka| kafka.topic.clone());
             deployment.ensure_topic(&topic, topology.partitions).await?;
             topics.push((sink, topic));
         }
@@ -64,7 +76,34 @@ impl Routes {
             Some(texts) => Some((texts, deployment.downlink_log().await?)),
             None => None,
         };
-        Ok(Self { topics, standard_output, drivers, dead_letter_topic })
+        let history = match topology.history().map(|sink| (sink.clone(), deployment.outbox(sink))) {
+            Some((sink, topic)) => {
+                Some((sink, topic.clone(), deployment.ensure_topic(&topic, topology.partitions).await?))
+            }
+            None => None,
+        };
+        Ok(Self { topics, standard_output, drivers, history, dead_letter_topic })
+    }
+
+    pub fn history_takes(&self, table: &str) -> bool {
+        self.history.as_ref().is_some_and(|(sink, ..)| sink.takes(table))
+    }
+
+    /// Empties `parcel`. Those of one partition keep their order.
+    pub async fn send_history(
+        &self,
+        parcel: &mut Parcel,
+        partition: u16,
+        publisher: &mut Publisher,
+    ) -> Result<()> {
+        if let Some((_, topic, partitions)) = self.history.as_ref().filter(|_| !parcel.is_empty()) {
+            let bytes = &parcels::encode(parcel)?;
+            publisher
+                .send(Outgoing { topic, partition: Some(partition % partitions), key: None, bytes })
+                .await?;
+        }
+        parcel.clear();
+        Ok(())
     }
 
     pub async fn send_event(&self, event: &Event, bytes: &[u8], publisher: &mut Publisher) -> Result<()> {

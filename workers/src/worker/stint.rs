@@ -8,18 +8,20 @@ use std::{
 
 use anyhow::{Result, ensure};
 use ebbway_engine::{EventWriter, Output, Partition, Pipeline};
+use ebbway_history::{Entry, Parcel};
 use ebbway_kafka::{Fetcher, Outgoing, Place, Publisher};
 use ebbway_records::{Rejection, Timestamp};
 use ebbway_sdo::versioned;
 use tracing::{Instrument, info_span};
 
 use super::{Worker, live::LiveView, metrics::Recorder, supervisor::Shift};
-use crate::service::failure::Refusal;
+use crate::{parcels, service::failure::Refusal};
 
 pub const LETTER_VERSION: u8 = 1;
 pub const TICK: Duration = Duration::from_millis(500);
 pub const START_AFRESH: &str = "set another `connections.prefix` to start afresh";
 const CHECKPOINT_PERIOD: Duration = Duration::from_secs(1);
+const PARCEL_BYTES: usize = 256 << 10;
 const WRITE_BEHIND_BYTES: usize = 1 << 20;
 /// Well under any session's timeout, so a worker that has been out of touch for one checks before it emits.
 const LEASE_TRUST: Duration = Duration::from_secs(2);
@@ -73,10 +75,13 @@ pub fn shard(worker: &Worker, segment: usize, partition: u16) -> String {
 }
 
 /// For a partition that the store knows nothing of.
-pub async fn require_new(fetcher: &Fetcher, place: &Place) -> Result<()> {
+pub async fn require_new(worker: &Worker, fetcher: &Fetcher, place: &Place) -> Result<()> {
     ensure!(
         fetcher.committed(place).await?.is_none(),
-        Refusal(format!("Redis has lost this partition's state; restore Redis, or {START_AFRESH}"))
+        Refusal(format!(
+            "{0} has lost this partition's state; restore {0}, or {START_AFRESH}",
+            worker.store.name()
+        ))
     );
     Ok(())
 }
@@ -91,7 +96,7 @@ pub async fn open(
 ) -> Result<(Partition, Option<Vec<u8>>)> {
     let place = &shift.place;
     let (partition, stored) = Partition::open(
-        Arc::new(worker.redis.clone()),
+        worker.store.shards(),
         &shard(worker, segment, place.partition),
         (place.partition, worker.plan.segments[segment].0.partitions),
         pipeline,
@@ -99,7 +104,7 @@ pub async fn open(
     )
     .await?;
     if stored.is_none() {
-        require_new(fetcher, place).await?;
+        require_new(worker, fetcher, place).await?;
     }
     for stage in partition.restarted_stages() {
         tracing::warn!("`{stage}` has changed, so its open windows are dropped");
@@ -118,6 +123,8 @@ pub struct Stint<'a> {
     pub is_saved: bool,
     /// The topics of the segments that it sends to.
     targets: Vec<String>,
+    /// That of its segment.
+    name: &'a str,
     live_view: LiveView<'a>,
     saved_at: Instant,
     verified_at: Instant,
@@ -136,7 +143,11 @@ impl<'a> Stint<'a> {
             worker,
             shift,
             partition,
-            output: Output::default(),
+            output: Output {
+                fixes: worker.routes.history_takes(&flow.name).then(Vec::new),
+                ..Output::default()
+            },
+            name: &flow.name,
             publisher: worker.deployment.cluster.publisher(),
             recorder: worker.metrics.recorder(
                 (&flow.name, number),
@@ -158,10 +169,17 @@ impl<'a> Stint<'a> {
 
     /// Sends what the partition has emitted. It is durable by the next checkpoint.
     pub async fn emit(&mut self) -> Result<()> {
-        let Output { events, rejections, late, .. } = std::mem::take(&mut self.output);
+        let empty = Output { fixes: self.output.fixes.as_ref().map(|_| Vec::new()), ..Output::default() };
+        let Output { events, rejections, late, fixes, .. } = std::mem::replace(&mut self.output, empty);
+        let fixes = fixes
+            .filter(|fixes| !fixes.is_empty())
+            .map(|fixes| Entry::Fixes { source: self.name.into(), fixes });
+        let (mut parcel, mut parcel_bytes) = (Vec::from_iter(fixes), 0);
         let letters = self.partition.take_letters(self.has_targets() && self.lead.is_heartbeat_due());
         // A worker that was frozen must not speak for a partition that has moved on without it.
-        if !(events.is_empty() && letters.is_empty()) && self.verified_at.elapsed() > LEASE_TRUST {
+        if !(events.is_empty() && letters.is_empty() && parcel.is_empty())
+            && self.verified_at.elapsed() > LEASE_TRUST
+        {
             let asked_at = Instant::now();
             self.partition.verify_lease().await?;
             self.verified_at = asked_at;
@@ -179,10 +197,23 @@ impl<'a> Stint<'a> {
             writer.write(&event.item, &mut bytes);
             self.recorder.count_event(&event.item);
             self.worker.routes.send_event(&event.item, &bytes, &mut self.publisher).await?;
+            if self.worker.routes.history_takes(&event.item.stage) {
+                parcel_bytes += bytes.len();
+                if parcel_bytes > PARCEL_BYTES {
+                    parcel_bytes = bytes.len();
+                    self.send_history(&mut parcel).await?;
+                }
+                parcel.push(parcels::event(event.item.kind, event.item.time, &bytes));
+            }
             self.live_view.note(event.item, self.partition.watermark());
         }
+        self.send_history(&mut parcel).await?;
         late.into_iter().for_each(|stage| self.recorder.count_late(stage));
         self.reject(rejections.into_iter().map(|rejection| rejection.item).collect()).await
+    }
+
+    pub async fn send_history(&mut self, parcel: &mut Parcel) -> Result<()> {
+        self.worker.routes.send_history(parcel, self.shift.place.partition, &mut self.publisher).await
     }
 
     pub async fn reject(&mut self, rejections: Vec<Rejection>) -> Result<()> {

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use ebbway_kafka::Record;
 use serde::{Deserialize, Serialize};
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Uplinks {
     /// The next number of each.
     next: BTreeMap<u64, u64>,

@@ -16,13 +16,10 @@ use tracing::{Instrument, info_span, warn};
 
 use super::{
     Worker,
-    sinks::outbox_topic,
+    sinks::resume,
     supervisor::{Shift, Supervisor},
 };
-use crate::service::{
-    Deployment,
-    failure::{Backoff, Refusal},
-};
+use crate::service::{Deployment, failure::Backoff};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(300);
@@ -81,7 +78,7 @@ impl Webhook {
                 url.with_context(|| format!("sink {}: its URL is not a valid http or https one", sink.name))?;
             Ok(Self {
                 name: sink.name.clone(),
-                topic: outbox_topic(deployment, sink),
+                topic: deployment.outbox(sink),
                 url,
                 client,
                 batch: spec.batch,
@@ -106,19 +103,9 @@ impl Webhook {
 
     async fn drain(&self, worker: &Worker, fetcher: &Fetcher, shift: &Shift) -> Result<()> {
         let Shift { place, group, stop, .. } = shift;
-        let (held, committed) =
-            (worker.deployment.cluster.offsets(place).await?, fetcher.committed(place).await?);
-        if committed.unwrap_or(0) < held.start && !worker.skips_expired {
-            let reason = format!(
-                "events for sink {} expired before it took them; `--skip-expired` goes on without them",
-                self.name
-            );
-            return Err(Refusal(reason).into());
-        }
-        let mut subscription = fetcher.subscribe(
-            place,
-            committed.filter(|offset| (held.start..=held.end).contains(offset)).unwrap_or(held.start),
-        );
+        let committed = fetcher.committed(place).await?.unwrap_or(0);
+        let mut subscription =
+            fetcher.subscribe(place, resume(worker, (&self.name, place), committed, false).await?);
         while let Some(chunk) = stop.run_until_cancelled(subscription.next()).await {
             let chunk = chunk?;
             let records: Vec<_> = chunk.records().collect();

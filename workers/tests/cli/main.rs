@@ -7,6 +7,7 @@ mod device_logs;
 mod examples;
 mod fences;
 mod harness;
+mod history;
 mod inputs;
 mod queries;
 mod speeding;

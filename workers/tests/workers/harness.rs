@@ -219,7 +219,8 @@ impl Worker {
 
     pub fn stop(mut self) -> Result<String> {
         self.server.signal("TERM")?;
-        ensure!(self.server.await_exit()?.success());
+        let status = self.server.await_exit()?;
+        ensure!(status.success(), "it has ended with {status}");
         Ok(self.server.log())
     }
 

@@ -1,12 +1,18 @@
-//! `ebbway worker`, on a real Kafka broker and real Redis servers. `make test` installs them.
+//! `ebbway worker`, `gateway` and `api`, on real Kafka, Redis, PostgreSQL and S3 servers. `make test` installs them.
 
+mod access;
+mod api;
+mod archive;
+mod console;
 mod edits;
 mod faults;
 mod gateway;
 mod harness;
+mod history;
 mod http;
 mod managed;
 mod operations;
+mod platform;
 mod queries;
 mod refusals;
 mod servers;

@@ -40,6 +40,7 @@ impl Partition {
         match track.latest.map_or(Ordering::Greater, |latest| fix.time.cmp(&latest.time)) {
             Ordering::Less => {
                 self.accounts.late += 1;
+                output.keep(key, &fix, true);
                 self.withhold_record(key, fix.time, origin, output);
             }
             Ordering::Greater if !is_provisional_again => {
@@ -110,6 +111,7 @@ impl Partition {
             };
         let ignition = if let Origin::Row(_, row) = origin { row.signals.ignition } else { None };
         vehicle.step(&self.pipeline, key, (&mut fix, ignition), continuous, self.now, output);
+        output.keep(key, &fix, false);
         if self.admit(handle, key, fix.time, origin, output) {
             self.accounts.corrected += u64::from(fix.time_corrected);
             self.accounts.with_speed += u64::from(fix.speed_kmh.is_some());

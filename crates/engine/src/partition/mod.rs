@@ -21,7 +21,7 @@ pub use self::mail::Letter;
 use self::rows::{Origin, Rows};
 use crate::{Accounts, Emitted, Feed, Output, Pipeline, Trigger, View, stage::Notice, subject::Subjects};
 
-const FORMAT_VERSION: u8 = 1;
+const FORMAT_VERSION: u8 = 2;
 const PREFETCH_DISTANCE: usize = 2;
 /// A call returns once it has so much output, as one leap in time can close any number of windows.
 const OUTPUT_PER_CALL: usize = 1024;
@@ -46,6 +46,17 @@ struct Header<'a> {
     fingerprint: u64,
     now: Timestamp,
     position: &'a [u8],
+    keys: u64,
+}
+
+impl<'a> Header<'a> {
+    fn decode(bytes: &'a [u8]) -> Result<Self, FormatError> {
+        if bytes.first() == Some(&1) {
+            let (partitions, fingerprint, now, position) = versioned::decode(1, bytes)?;
+            return Ok(Self { partitions, fingerprint, now, position, keys: 0 });
+        }
+        versioned::decode(FORMAT_VERSION, bytes)
+    }
 }
 
 pub struct Partition {
@@ -60,6 +71,7 @@ pub struct Partition {
     /// The row of the batch from which to go on, while one is part done.
     resume_at: Option<u32>,
     accounts: Accounts,
+    keys_at_start: u64,
 }
 
 impl Partition {
@@ -73,8 +85,7 @@ impl Partition {
     ) -> Result<(Self, Option<Vec<u8>>), Error> {
         let lifecycle = Subjects { pipeline: pipeline.clone(), attachments: Default::default() };
         let (mut subjects, header) = Container::open(store, shard, lifecycle, limits).await?;
-        let header: Option<Header> =
-            header.as_deref().map(|bytes| versioned::decode(FORMAT_VERSION, bytes)).transpose()?;
+        let header: Option<Header> = header.as_deref().map(Header::decode).transpose()?;
         if let Some(header) = header.as_ref().filter(|header| header.partitions != partitions) {
             return Err(Error::PartitionCount { stored: header.partitions, wanted: partitions });
         }
@@ -89,13 +100,14 @@ impl Partition {
             reconfigure_cursor: None,
             resume_at: None,
             accounts: Accounts::default(),
+            keys_at_start: header.as_ref().map_or(0, |header| header.keys),
         };
         Ok((partition, header.map(|header| header.position.into())))
     }
 
     /// The position in a shard's header, for a look at it without a takeover.
     pub fn position_in(header: &[u8]) -> Result<&[u8], Error> {
-        Ok(versioned::decode::<Header>(FORMAT_VERSION, header)?.position)
+        Ok(Header::decode(header)?.position)
     }
 
     /// The queries whose windows start afresh, as they are not what they were at the last checkpoint.
@@ -124,6 +136,12 @@ impl Partition {
         self.now
     }
 
+    /// Those that have had a record, in memory or not.
+    pub fn keys(&self) -> u64 {
+        let Stats { created, removed, .. } = self.stats();
+        (self.keys_at_start + created).saturating_sub(removed)
+    }
+
     /// The keys in memory, and their bytes.
     pub fn resident(&self) -> (usize, usize) {
         (self.subjects.resident(), self.subjects.resident_bytes())
@@ -149,7 +167,10 @@ impl Partition {
             self.subjects.set_annex(rows::ANNEX_KEY, Some(stored));
         }
         let Self { partitions, fingerprint, now, .. } = *self;
-        let header = versioned::encode(FORMAT_VERSION, &Header { partitions, fingerprint, now, position })?;
+        let header = versioned::encode(
+            FORMAT_VERSION,
+            &Header { partitions, fingerprint, now, position, keys: self.keys() },
+        )?;
         Ok(self.subjects.checkpoint(header).await?)
     }
 

@@ -22,10 +22,18 @@ use crate::{
 
 const BUFFER_BYTES: usize = 64 << 10;
 
+/// Gives the same text each time.
+pub type Opener = Arc<dyn Fn() -> Box<dyn Read + Send> + Send + Sync>;
+
+enum Origin {
+    StandardInput,
+    Path(PathBuf),
+    Opener(Opener),
+}
+
 pub struct Input {
     pub name: Arc<str>,
-    /// `None` for standard input.
-    path: Option<PathBuf>,
+    origin: Origin,
     /// Known for regular files, which alone can be read twice.
     pub(crate) len: Option<u64>,
     pub schema: Schema,
@@ -38,34 +46,32 @@ pub struct Input {
 impl Input {
     /// The path `-` is standard input.
     pub fn new(path: &Path, schema: Schema, encoding: Option<&str>) -> Result<Self, Error> {
-        let (encoding, begun) =
-            (encoding.and_then(|label| Encoding::for_label(label.as_bytes())), Cell::default());
+        let encoding = encoding.and_then(|label| Encoding::for_label(label.as_bytes()));
         if path == Path::new("-") {
             return Ok(Self {
-                name: "standard input".into(),
-                path: None,
-                len: None,
-                schema,
-                translator: None,
-                begun,
                 encoding,
+                ..Self::at(Origin::StandardInput, "standard input".into(), None, schema)
             });
         }
         let name: Arc<str> = path.display().to_string().into();
         let metadata = fs::metadata(path).map_err(|source| Error::Read { input: name.clone(), source })?;
         Ok(Self {
-            name,
-            path: Some(path.into()),
-            len: metadata.is_file().then_some(metadata.len()),
-            schema,
-            translator: None,
-            begun,
             encoding,
+            ..Self::at(Origin::Path(path.into()), name, metadata.is_file().then_some(metadata.len()), schema)
         })
     }
 
+    /// It is taken for a file of about `len` bytes.
+    pub fn of_opener(name: &str, opener: Opener, len: u64, schema: Schema) -> Self {
+        Self::at(Origin::Opener(opener), name.into(), Some(len), schema)
+    }
+
+    fn at(origin: Origin, name: Arc<str>, len: Option<u64>, schema: Schema) -> Self {
+        Self { name, origin, len, schema, translator: None, begun: Cell::default(), encoding: None }
+    }
+
     pub fn is_standard_input(&self) -> bool {
-        self.path.is_none()
+        matches!(self.origin, Origin::StandardInput)
     }
 
     pub fn is_file(&self) -> bool {
@@ -85,6 +91,14 @@ impl Input {
             Err(HeaderError::Empty) => Ok(Vec::new()),
             columns => columns.map_err(|source| Error::Header { input: self.name.clone(), source }),
         }
+    }
+
+    /// For a CSV that can be read, a header for its records.
+    pub fn header(&self) -> Result<Option<String>, Error> {
+        let mut pieces = self.pieces(Counter::default())?;
+        let layout = pieces.detect(&self.schema).map_err(|error| self.unreadable(error))?;
+        self.begun.set((!self.is_file()).then_some(pieces));
+        Ok(layout.ok().and_then(|(layout, _)| layout.header()))
     }
 
     /// Those of `fields` that some record of a file has a value for. It reads until it has seen them all.
@@ -119,9 +133,10 @@ impl Input {
 
     /// The input as UTF-8, unpacked if it is gzipped.
     fn open(&self, counter: Counter) -> io::Result<Box<dyn Read + Send>> {
-        let raw: Box<dyn Read + Send> = match &self.path {
-            Some(path) => Box::new(File::open(path)?),
-            None => Box::new(io::stdin()),
+        let raw: Box<dyn Read + Send> = match &self.origin {
+            Origin::Path(path) => Box::new(File::open(path)?),
+            Origin::StandardInput => Box::new(io::stdin()),
+            Origin::Opener(open) => open(),
         };
         let mut raw = BufReader::with_capacity(BUFFER_BYTES, Counted(raw, counter));
         let bytes: Box<dyn Read + Send> = match raw.fill_buf()? {
@@ -149,7 +164,7 @@ pub fn fingerprint(inputs: &[Input], settings: &[u8]) -> Result<Option<u128>, Er
     let mut hasher = Xxh3::new();
     hasher.update(settings);
     for input in inputs {
-        let (Some(path), Some(len)) = (&input.path, input.len) else { return Ok(None) };
+        let (Origin::Path(path), Some(len)) = (&input.origin, input.len) else { return Ok(None) };
         let mut sample = len.to_le_bytes().to_vec();
         let mut read_at = |start| {
             let mut file = File::open(path)?;

@@ -12,7 +12,7 @@ use std::{io, sync::Arc, thread};
 
 use crossbeam_channel::{Receiver, bounded};
 use ebbway_records::{Batch, HeaderError};
-pub use input::{Input, fingerprint};
+pub use input::{Input, Opener, fingerprint};
 pub use progress::{Phase, Progress};
 pub use translate::{Translate, Translator, line_length, read_line};
 

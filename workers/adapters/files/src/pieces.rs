@@ -67,7 +67,7 @@ impl Pieces {
         }))
     }
 
-    fn detect(&mut self, schema: &Schema) -> io::Result<Result<(Layout, usize), HeaderError>> {
+    pub fn detect(&mut self, schema: &Schema) -> io::Result<Result<(Layout, usize), HeaderError>> {
         loop {
             match Layout::detect(schema, &self.buffer.text, self.is_head_complete()).transpose() {
                 Some(found) => return Ok(found),

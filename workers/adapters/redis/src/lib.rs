@@ -73,7 +73,12 @@ impl Redis {
     /// number of keys.
     pub async fn purge(&self, prefix: &str) -> Result<u64, Error> {
         let mut deleted = 0;
-        for pattern in [format!("{{{prefix}:*"), format!("{prefix}:live:*"), format!("{prefix}:clocks")] {
+        for pattern in [
+            format!("{{{prefix}:*"),
+            format!("{prefix}:live:*"),
+            format!("{prefix}:clocks"),
+            format!("{prefix}:reports"),
+        ] {
             let mut pages = if self.client.is_clustered() {
                 self.client.scan_cluster(pattern, Some(1000), None).boxed()
             } else {

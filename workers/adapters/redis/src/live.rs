@@ -1,8 +1,8 @@
 //! The live view: a hash for each key or result, under a name that readers can build.
 
-use std::{sync::LazyLock, time::Duration};
+use std::{collections::BTreeMap, sync::LazyLock, time::Duration};
 
-use fred::types::scripts::Script;
+use fred::{interfaces::HashesInterface, types::scripts::Script};
 use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::{Error, Redis};
@@ -30,6 +30,11 @@ pub struct LiveEntry {
 }
 
 impl Redis {
+    /// The fields of an entry; none if there is no such entry.
+    pub async fn shown(&self, name: &str) -> Result<BTreeMap<String, String>, Error> {
+        Ok(self.client.hgetall(name).await?)
+    }
+
     pub async fn show(&self, entries: Vec<LiveEntry>) -> Result<(), Error> {
         let write = |LiveEntry { name, contents, lasts }| {
             let fields = contents.into_iter().flat_map(|(time_us, fields)| {

@@ -11,11 +11,12 @@ use std::{
 use anyhow::{Context, Result};
 use crossbeam_channel::{Receiver, RecvTimeoutError};
 use ebbway_embedded::EmbeddedStore;
-use ebbway_engine::{Emitted, Letter, Stamps, quiet::confirmed_time};
+use ebbway_engine::{Emitted, Letter, Pipeline, Stamps, quiet::confirmed_time};
 use ebbway_files::{Order, Progress};
 use ebbway_records::{Batch, Timestamp};
 
 use super::{
+    AddStages, Delivery, Line,
     crew::{Crew, MAX_JOBS_UNDER_WAY},
     inputs::Inputs,
     lane::{Deal, Job, Layout, Tally, Work, may_pause},
@@ -23,7 +24,7 @@ use super::{
     position::{Position, Start},
     summary::Summary,
 };
-use crate::wall_time_before;
+use crate::{managed::Report, wall_time_before};
 
 const CHECKPOINT_PERIOD: Duration = Duration::from_secs(1);
 /// Terminals wait for it.
@@ -43,6 +44,22 @@ pub enum Ending {
     Unreadable(ebbway_files::Error),
 }
 
+pub struct Intake<'a> {
+    /// With none, the run goes on until it is stopped.
+    pub files: Option<Receiver<Result<Batch, ebbway_files::Error>>>,
+    pub deliveries: Receiver<Delivery>,
+    pub pipelines: &'a dyn Fn(&AddStages) -> Vec<Arc<Pipeline>>,
+}
+
+impl Intake<'_> {
+    fn receive(&self, patience: Duration) -> Result<Delivery, RecvTimeoutError> {
+        let Some(files) = &self.files else { return self.deliveries.recv_timeout(patience) };
+        self.deliveries
+            .try_recv()
+            .or_else(|_| Ok(files.recv_timeout(patience)?.map_or_else(Delivery::Failure, Delivery::Records)))
+    }
+}
+
 pub struct Driver {
     crew: Crew,
     outlet: Outlet,
@@ -59,7 +76,7 @@ pub struct Driver {
     /// For each lane, unless there is none at all.
     mail: Vec<Vec<Letter>>,
     /// Events that a lane which has paused may yet have to come before.
-    held: Vec<Emitted<(&'static str, Vec<u8>)>>,
+    held: Vec<Emitted<Line>>,
     /// How long the input has been waited for since it last kept the clock going. Being held up does not count.
     quiet_for: Duration,
     position: Position,
@@ -68,8 +85,8 @@ pub struct Driver {
     /// When the oldest work that no checkpoint covers was handed out.
     unsaved_since: Option<Instant>,
     checkpoint_period: Duration,
-    batches_dealt: u64,
-    on_saved: Option<Box<dyn Fn(u64)>>,
+    is_listening: bool,
+    receipts: Vec<Box<dyn FnOnce() + Send>>,
     undecodable: u64,
     tallies: Vec<Tally>,
 }
@@ -101,22 +118,17 @@ impl Driver {
             position: start.position,
             buffered_bytes: 0,
             unsaved_since: None,
-            checkpoint_period: CHECKPOINT_PERIOD,
-            batches_dealt: 0,
-            on_saved: None,
+            checkpoint_period: LISTENING_CHECKPOINT_PERIOD * if inputs.is_listening() { 1 } else { 5 },
+            is_listening: inputs.is_listening(),
+            receipts: Vec::new(),
             undecodable: 0,
             tallies: Vec::new(),
         }
     }
 
-    pub fn report_to(&mut self, on_saved: Box<dyn Fn(u64)>, on_event: super::OnEvent) {
-        (self.on_saved, self.outlet.on_event, self.checkpoint_period) =
-            (Some(on_saved), Some(on_event), LISTENING_CHECKPOINT_PERIOD);
-    }
-
     pub fn run(
         &mut self,
-        batches: &Receiver<Result<Batch, ebbway_files::Error>>,
+        intake: &Intake,
         progress: &Progress,
         stop: &AtomicUsize,
         keeps_state: bool,
@@ -125,11 +137,19 @@ impl Driver {
         let ending = loop {
             let (asked_at, patience) =
                 (Instant::now(), if self.crew.jobs_under_way() > 0 { LULL } else { IDLE_POLL });
-            let received = batches.recv_timeout(patience);
+            let received = intake.receive(patience);
             self.quiet_for += asked_at.elapsed().min(patience);
             match received {
-                Ok(Ok(batch)) => self.deal(batch)?,
-                Ok(Err(error)) => break Ending::Unreadable(error),
+                Ok(Delivery::Records(batch)) => self.deal(batch)?,
+                Ok(Delivery::Failure(error)) => break Ending::Unreadable(error),
+                Ok(Delivery::Change(add_stages, removed)) => {
+                    self.change((intake.pipelines)(&add_stages), removed)?
+                }
+                Ok(Delivery::Receipt(receipt)) if keeps_state => {
+                    self.receipts.push(receipt);
+                    self.unsaved_since.get_or_insert_with(Instant::now);
+                }
+                Ok(Delivery::Receipt(receipt)) => receipt(),
                 Err(RecvTimeoutError::Timeout) => self.on_quiet()?,
                 Err(RecvTimeoutError::Disconnected) => break Ending::Complete,
             }
@@ -147,12 +167,13 @@ impl Driver {
         self.drain()?;
         self.position.is_finished = matches!(ending, Ending::Complete);
         if keeps_state {
+            self.outlet.tell(|witness| witness.finish())?;
             self.checkpoint()?;
         } else if self.position.is_finished {
             self.complete(Work::Close(self.position.clock.now().unwrap_or(Timestamp::MIN)))?;
         }
-        self.complete(Work::Tally)?;
-        self.outlet.flush()?;
+        self.tally()?;
+        self.outlet.tell(|witness| witness.finish())?;
         Ok(ending)
     }
 
@@ -166,8 +187,37 @@ impl Driver {
         )
     }
 
+    fn tally(&mut self) -> Result<()> {
+        self.tallies.clear();
+        self.complete(Work::Tally)?;
+        let events = self.outlet.by_stage.iter().map(|(stage, &count)| (stage.to_string(), count)).collect();
+        let mut report = Report { records: self.undecodable, events, ..Report::default() };
+        for Tally { accounts, usage, levels, .. } in &self.tallies {
+            report.records += accounts.read();
+            report.usage.add(usage, 1.0);
+            report.partitions.push(*levels);
+        }
+        self.outlet.witnesses.iter_mut().for_each(|witness| witness.on_report(&report));
+        Ok(())
+    }
+
+    /// Only keys that are stored are reconfigured, so a checkpoint comes first.
+    fn change(
+        &mut self,
+        pipelines: Vec<Arc<Pipeline>>,
+        removed: Vec<compact_str::CompactString>,
+    ) -> Result<()> {
+        self.drain()?;
+        self.complete(Work::Change(pipelines, removed.clone()))?;
+        removed
+            .iter()
+            .for_each(|key| self.outlet.witnesses.iter_mut().for_each(|witness| witness.on_removal(key)));
+        self.checkpoint()?;
+        self.complete(Work::Reconfigure)
+    }
+
     fn deal(&mut self, mut batch: Batch) -> Result<()> {
-        self.batches_dealt += 1;
+        self.outlet.tell(|witness| witness.on_input(&batch))?;
         let rejected = std::mem::take(&mut batch.rejected);
         // A batch of rejections alone may have come just before the checkpoint or just after, so it counts as new.
         let is_new = self.position.rows + batch.rows.len().max(1) as u64 > self.rows_done_earlier;
@@ -257,6 +307,10 @@ impl Driver {
             self.held.append(&mut reply.events);
             rejections.append(&mut reply.rejections);
             self.outlet.count_late(reply.late);
+            self.outlet
+                .witnesses
+                .iter_mut()
+                .for_each(|witness| witness.on_fixes(reply.segment, &reply.fixes));
             for (lane, letter) in reply.letters {
                 self.mail.resize_with(self.lanes, Vec::new);
                 self.mail[lane].push(letter);
@@ -270,11 +324,12 @@ impl Driver {
         let ready =
             self.held.partition_point(|event| frontier.is_none_or(|frontier| event.trigger <= frontier));
         if ready > 0 {
-            self.outlet.write(self.held[..ready].iter().map(|event| (event.item.0, &event.item.1[..])))?;
+            self.outlet.write(self.held[..ready].iter().map(|event| &event.item))?;
             self.held.drain(..ready);
             self.unsaved_since.get_or_insert_with(Instant::now);
         }
         rejections.iter().try_for_each(|rejection| self.outlet.reject(&rejection.item))?;
+        self.outlet.tell(|witness| witness.flush())?;
         if frontier.is_some() && self.buffered_bytes > WRITE_BEHIND_BYTES && self.may_store_midway() {
             self.store_state()?;
         }
@@ -307,11 +362,11 @@ impl Driver {
         let started = Instant::now();
         self.store_state()?;
         (self.unsaved_since, self.buffered_bytes) = (None, 0);
-        self.on_saved.iter().for_each(|on_saved| on_saved(self.batches_dealt));
-        let least = if self.on_saved.is_some() { LISTENING_CHECKPOINT_PERIOD } else { CHECKPOINT_PERIOD };
+        self.receipts.drain(..).for_each(|receipt| receipt());
+        let least = if self.is_listening { LISTENING_CHECKPOINT_PERIOD } else { CHECKPOINT_PERIOD };
         self.checkpoint_period = (started.elapsed() * WORK_PER_CHECKPOINT)
-            .clamp(least, least * if self.on_saved.is_some() { 5 } else { 30 });
-        Ok(())
+            .clamp(least, least * if self.is_listening { 5 } else { 30 });
+        if self.outlet.witnesses.is_empty() { Ok(()) } else { self.tally() }
     }
 
     /// No job may be under way.

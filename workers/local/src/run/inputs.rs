@@ -4,7 +4,7 @@ use std::{path::PathBuf, str::FromStr};
 
 use anyhow::{Context, Result, bail, ensure};
 use ebbway_crds::{Format, Problem, Source, StreamTopologySpec, nearest};
-use ebbway_files::{Input, MAX_ARRIVAL_INPUTS, Order};
+use ebbway_files::{Input, MAX_ARRIVAL_INPUTS, Opener, Order};
 use ebbway_records::{Schema, find_column};
 use ebbway_tables::{Knowledge, Plan, SourceFacts};
 
@@ -14,9 +14,27 @@ use crate::{TopologyFile, text};
 pub struct InputArgument {
     source: String,
     pub path: PathBuf,
+    supply: Supply,
+}
+
+#[derive(Clone)]
+enum Supply {
+    Path,
+    Text(Opener, u64),
+    Inlet,
 }
 
 impl InputArgument {
+    /// UTF-8 of about `len` bytes, in which a device's records are JSON already.
+    pub fn of_text(source: &str, name: &str, opener: Opener, len: u64) -> Self {
+        Self { source: source.into(), path: name.into(), supply: Supply::Text(opener, len) }
+    }
+
+    /// Its records will come through an [`Inlet`](super::Inlet).
+    pub fn of_inlet(source: &str) -> Self {
+        Self { source: source.into(), path: PathBuf::new(), supply: Supply::Inlet }
+    }
+
     /// The number of its source.
     pub fn source_in(&self, topology: &StreamTopologySpec) -> Result<usize> {
         let (name, known) = (&self.source, topology.sources.iter().map(|source| source.name.as_str()));
@@ -34,18 +52,18 @@ impl FromStr for InputArgument {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let (source, path) = text.split_once('=').ok_or("name the source too, as in `buses=fixes.csv`")?;
-        Ok(Self { source: source.into(), path: path.into() })
+        Ok(Self { source: source.into(), path: path.into(), supply: Supply::Path })
     }
 }
 
 pub struct Inputs {
     pub files: Vec<Input>,
-    /// For each file, the number of its source.
+    /// For each file or inlet, the number of its source.
     pub sources: Vec<usize>,
     pub order: Order,
     pub plan: Plan,
-    /// In place of files: one source's terminals.
-    pub is_listening: bool,
+    /// The names of the inlets, which take the place of files.
+    inlets: Vec<String>,
 }
 
 impl Inputs {
@@ -56,28 +74,36 @@ impl Inputs {
         keeps_state: bool,
     ) -> Result<Self> {
         let (topology, mut files, mut sources) = (&file.manifest.topology, Vec::new(), Vec::new());
-        for argument @ InputArgument { source: name, path } in arguments {
+        let mut inlets = Vec::new();
+        for argument @ InputArgument { source: name, path, supply } in arguments {
             let index = argument.source_in(topology)?;
             let source = &topology.sources[index];
             let schema = Schema::new(source, &topology.unshifted_regions)
                 .with_context(|| format!("source `{name}`"))?;
-            let mut input = Input::new(path, schema, source.encoding.as_deref())?;
-            input.translator = super::device_logs::translator(source, &topology.unshifted_regions, path)?;
-            files.push(input);
+            match supply {
+                Supply::Path => {
+                    let mut input = Input::new(path, schema, source.encoding.as_deref())?;
+                    input.translator =
+                        super::device_logs::translator(source, &topology.unshifted_regions, path)?;
+                    files.push(input);
+                }
+                Supply::Text(opener, len) => {
+                    files.push(Input::of_opener(&path.to_string_lossy(), opener.clone(), *len, schema))
+                }
+                Supply::Inlet => inlets.push(name.clone()),
+            }
             sources.push(index);
         }
-        let listened = topology
-            .terminals()
-            .map(|(index, ..)| index)
-            .filter(|index| file.outline.reads(*index) && !sources.contains(index));
-        if let Some(index) = listened {
-            let name = &topology.sources[index].name;
+        let listened =
+            topology.terminals().filter(|(index, ..)| file.outline.reads(*index) && !sources.contains(index));
+        if let Some((index, Source { name, .. }, _)) = listened {
             ensure!(
                 files.is_empty(),
                 "a run cannot read files while it listens for terminals: pass `--input {name}=PATH` too"
             );
             ensure!(order != Some(Order::Time), "terminals are read in the order of arrival");
             sources.push(index);
+            inlets.push("terminals".into());
         }
         if let Some(index) =
             (0..topology.sources.len()).find(|index| file.outline.reads(*index) && !sources.contains(index))
@@ -89,7 +115,7 @@ impl Inputs {
         }
         let standard_inputs = files.iter().filter(|file| file.is_standard_input()).count();
         ensure!(standard_inputs <= 1, "only one input can be standard input");
-        let order = order.unwrap_or(if standard_inputs > 0 || listened.is_some() {
+        let order = order.unwrap_or(if standard_inputs > 0 || !inlets.is_empty() {
             Order::Arrival
         } else {
             Order::Time
@@ -103,20 +129,20 @@ impl Inputs {
 
         let plan = plan(file, &mut files, &sources, order == Order::Time && !keeps_state)?;
         files.iter_mut().zip(&sources).for_each(|(file, &index)| plan.prepare(index, &mut file.schema));
-        Ok(Self { files, sources, order, plan, is_listening: listened.is_some() })
+        Ok(Self { files, sources, order, plan, inlets })
     }
 
     pub fn names(&self) -> Vec<String> {
-        self.files
-            .iter()
-            .map(|file| file.name.to_string())
-            .chain(self.is_listening.then(|| "terminals".into()))
-            .collect()
+        self.files.iter().map(|file| file.name.to_string()).chain(self.inlets.iter().cloned()).collect()
+    }
+
+    pub fn is_listening(&self) -> bool {
+        !self.inlets.is_empty()
     }
 
     /// Whether a pause in the reading is a silence of the stream. One of several inputs could hold the others back.
     pub fn is_live(&self) -> bool {
-        self.is_listening
+        self.is_listening()
             || self.order == Order::Arrival && matches!(&self.files[..], [only] if !only.is_file())
     }
 
@@ -140,7 +166,7 @@ impl Inputs {
             Vec::from_iter(self.sources.iter().map(source)),
             self.order == Order::Time,
         ))?;
-        Ok(ebbway_files::fingerprint(&self.files, &settings)?.filter(|_| !self.is_listening))
+        Ok(ebbway_files::fingerprint(&self.files, &settings)?.filter(|_| !self.is_listening()))
     }
 }
 

@@ -4,12 +4,15 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::{Result, ensure};
 use compact_str::CompactString;
-use ebbway_engine::{Accounts, Emitted, EventWriter, Feed, Letter, Output, Partition, Stamps, Trigger};
-use ebbway_records::{Batch, Rejection, Timestamp};
-use ebbway_sdo::Stats;
+use ebbway_engine::{
+    Accounts, Emitted, EventWriter, Feed, KeptFix, Letter, Output, Partition, Pipeline, Stamps, Trigger,
+};
+use ebbway_records::{Batch, KeyHash, Rejection, Timestamp};
+use ebbway_sdo::{Stats, tuning::Usage};
 use ebbway_tables::Plan;
 
-use super::position::Position;
+use super::{Line, position::Position};
+use crate::managed::PartitionReport;
 
 /// The lanes of each segment follow one another. A source with no input has none.
 pub struct Layout {
@@ -48,6 +51,8 @@ pub struct Job {
 }
 
 pub enum Work {
+    /// The pipeline of each segment, and vehicles to remove.
+    Change(Vec<Arc<Pipeline>>, Vec<CompactString>),
     Reconfigure,
     Process(Deal),
     /// Nothing but the mail.
@@ -71,8 +76,9 @@ pub struct Deal {
 #[derive(Default)]
 pub struct Reply {
     pub lane: usize,
-    /// Each event's type and its line of JSON.
-    pub events: Vec<Emitted<(&'static str, Vec<u8>)>>,
+    pub segment: usize,
+    pub events: Vec<Emitted<Line>>,
+    pub fixes: Vec<KeptFix>,
     pub rejections: Vec<Emitted<Rejection>>,
     pub late: Vec<CompactString>,
     /// Each with the lane that it is for.
@@ -86,12 +92,16 @@ pub struct Reply {
 pub struct Tally {
     pub accounts: Accounts,
     pub stats: Stats,
-    pub expiry_us: i64,
+    pub usage: Usage,
+    pub levels: PartitionReport,
 }
 
 pub struct Lane {
     pub index: usize,
     partition: Partition,
+    segment: usize,
+    /// Its number in its segment, and the partitions of that.
+    share: (u16, u16),
     reads_a_source: bool,
     /// It may pause in a batch. Otherwise the driver gives it the next before this one is done.
     may_pause: bool,
@@ -111,7 +121,7 @@ impl Lane {
     pub fn new(
         index: usize,
         partition: Partition,
-        (plan, layout, segment): (&Plan, &Layout, usize),
+        (plan, layout, (segment, number)): (&Plan, &Layout, (usize, u16)),
         rows_done_earlier: u64,
     ) -> Self {
         let flow = &plan.segments[segment].1;
@@ -125,6 +135,8 @@ impl Lane {
         Self {
             index,
             partition,
+            segment,
+            share: (number, layout.segments[segment].1),
             reads_a_source: flow.upstreams.is_empty(),
             may_pause: may_pause(plan),
             targets: flow.targets.iter().filter_map(first_lane).collect(),
@@ -133,6 +145,10 @@ impl Lane {
             output: Output::default(),
             writer: EventWriter::default(),
         }
+    }
+
+    pub fn keep_fixes(&mut self, is_wanted: bool) {
+        self.output.fixes = is_wanted.then(Vec::new);
     }
 
     pub async fn work(&mut self, job: &Job) -> Result<Reply> {
@@ -148,7 +164,7 @@ impl Lane {
             );
             has_mail = true;
         }
-        let mut reply = Reply { lane: self.index, ..Reply::default() };
+        let mut reply = Reply { lane: self.index, segment: self.segment, ..Reply::default() };
         if let Work::Checkpoint(position) = &*job.work {
             let position = Position { rows: position.rows.max(self.rows_done_earlier), ..position.clone() };
             self.partition.checkpoint(&position.encode()?).await?;
@@ -167,12 +183,16 @@ impl Lane {
             line.clear();
             self.writer.write(&item, &mut line);
             line.push(b'\n');
-            reply.events.push(Emitted { trigger, item: (item.kind, line.clone()) });
+            reply.events.push(Emitted {
+                trigger,
+                item: Line { kind: item.kind, stage: item.stage, time: item.time, json: line.clone() },
+            });
         }
         let letters = self.partition.take_letters(true).into_iter();
         Ok(Reply {
             rejections: std::mem::take(&mut self.output.rejections),
             late: std::mem::take(&mut self.output.late),
+            fixes: self.output.fixes.as_mut().map(std::mem::take).unwrap_or_default(),
             letters: letters
                 .map(|letter| (self.targets[letter.to.0] + usize::from(letter.to.1), letter))
                 .collect(),
@@ -186,6 +206,16 @@ impl Lane {
     async fn step(&mut self, work: &Work, reply: &mut Reply) -> Result<bool> {
         let (partition, output) = (&mut self.partition, &mut self.output);
         match work {
+            Work::Change(..) if !self.reads_a_source => {}
+            Work::Change(pipelines, removed) => {
+                partition.replace_pipeline(pipelines[self.segment].clone())?;
+                for key in removed
+                    .iter()
+                    .filter(|key| KeyHash::of(key.as_bytes()).partition(self.share.1) == self.share.0)
+                {
+                    partition.remove(key, output).await?;
+                }
+            }
             Work::Reconfigure => return Ok(partition.reconfigure(output).await?),
             Work::Process(_) | Work::Deliver if !self.reads_a_source => {
                 return Ok(partition.read_mail(output).await?);
@@ -203,7 +233,8 @@ impl Lane {
                 let tally = || Tally {
                     accounts: partition.accounts(),
                     stats: partition.stats(),
-                    expiry_us: partition.expiry_us(),
+                    usage: partition.usage().clone(),
+                    levels: PartitionReport::of(partition, 0),
                 };
                 reply.tally = self.reads_a_source.then(tally);
             }

@@ -5,6 +5,7 @@ mod device_logs;
 mod driver;
 mod inputs;
 mod lane;
+mod links;
 mod outlet;
 mod position;
 mod progress;
@@ -19,27 +20,32 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use ebbway_crds::{Manifest, Source};
+use crossbeam_channel::{Receiver, Sender};
+use ebbway_crds::Manifest;
 use ebbway_embedded::EmbeddedStore;
 use ebbway_engine::{Partition, Pipeline};
 use ebbway_files::Order;
-use ebbway_records::{Batch, MessageDecoder, Schema};
+use ebbway_records::{MessageDecoder, Schema};
 use futures::executor::block_on;
 use signal_hook::consts::{SIGINT, SIGTERM};
 
 use self::{
     crew::Crew,
-    driver::{Driver, Ending},
+    driver::{Driver, Ending, Intake},
     inputs::Inputs,
     lane::{Lane, Layout},
     outlet::Outlet,
     position::{Position, Start},
     summary::Summary,
 };
-pub use self::{inputs::InputArgument, trace::trace_accesses};
+pub use self::{
+    inputs::InputArgument,
+    links::{AddStages, Delivery, Inlet, InputFacts, Line, Witness},
+    trace::trace_accesses,
+};
 use crate::{TopologyFile, policy, support, text};
 
-#[derive(clap::Args)]
+#[derive(Default, clap::Args)]
 #[group(skip)]
 pub struct Arguments {
     /// The YAML file with the StreamTopology, and its SdoPolicy if it has one
@@ -64,22 +70,11 @@ pub struct Run<'a> {
     manifest: &'a Manifest,
     inputs: Inputs,
     started: Instant,
-    listener: Option<Listener>,
+    deliveries: (Sender<Delivery>, Receiver<Delivery>),
+    pub witnesses: Vec<Box<dyn Witness>>,
+    /// Events do not go to standard output.
+    pub is_quiet: bool,
 }
-
-/// What feeds a run in place of files.
-pub struct Listener {
-    pub batches: crossbeam_channel::Receiver<Result<Batch, ebbway_files::Error>>,
-    /// Told after each checkpoint how many batches it covers.
-    pub on_saved: Box<dyn Fn(u64)>,
-    pub on_event: OnEvent,
-}
-
-/// Takes an event's type and its JSON.
-pub type OnEvent = Box<dyn Fn(&str, &[u8])>;
-
-/// Adds the stages of a source's fixes.
-type AddStages<'a> = &'a dyn Fn(&mut Pipeline, &Source);
 
 impl<'a> Run<'a> {
     /// With no `order`, it is that of time, or of arrival with standard input.
@@ -87,28 +82,67 @@ impl<'a> Run<'a> {
         let (started, unsupported) = (Instant::now(), support::unsupported(&file.manifest.topology));
         ensure!(unsupported.is_empty(), file.refuse(unsupported));
         let inputs = Inputs::resolve(file, &arguments.input, order, arguments.state.is_some())?;
-        Ok(Self { arguments, manifest: &file.manifest, inputs, started, listener: None })
+        Ok(Self {
+            arguments,
+            manifest: &file.manifest,
+            inputs,
+            started,
+            deliveries: crossbeam_channel::bounded(2),
+            witnesses: Vec::new(),
+            is_quiet: false,
+        })
     }
 
-    /// If the run needs a listener, starts one with the decoder for its records.
-    pub fn listen(&mut self, start: impl FnOnce(MessageDecoder) -> Result<Listener>) -> Result<()> {
-        if self.inputs.is_listening {
-            let (topology, source) = (&self.manifest.topology, self.inputs.sources[0]);
-            let mut schema = Schema::new(&topology.sources[source], &topology.unshifted_regions)?;
-            self.inputs.plan.prepare(source, &mut schema);
-            self.listener = Some(start(MessageDecoder::new(schema)?)?);
-        }
-        Ok(())
+    pub fn is_listening(&self) -> bool {
+        self.inputs.is_listening()
     }
 
-    pub fn perform(self, threads: usize, add_stages: AddStages) -> Result<ExitCode> {
-        let Self { arguments, manifest, inputs, started, listener } = self;
+    pub fn deliveries(&self) -> Sender<Delivery> {
+        self.deliveries.0.clone()
+    }
+
+    /// `None` unless the run waits for the source's records.
+    pub fn inlet(&self, source: usize) -> Result<Option<Inlet>> {
+        let (topology, Inputs { sources, plan, .. }) = (&self.manifest.topology, &self.inputs);
+        let Some(input) = sources.iter().position(|&own| own == source && self.is_listening()) else {
+            return Ok(None);
+        };
+        let mut schema = Schema::new(&topology.sources[source], &topology.unshifted_regions)?;
+        plan.prepare(source, &mut schema);
+        let (decoder, names) = (MessageDecoder::new(schema)?, self.inputs.names());
+        Ok(Some(Inlet { deliveries: self.deliveries(), decoder, input: input as u16, names, lines: 1.. }))
+    }
+
+    pub fn input_facts(&self) -> Result<Vec<InputFacts>> {
+        let facts = |(index, (name, &source)): (usize, (String, _))| {
+            let file = self
+                .inputs
+                .files
+                .get(index)
+                .filter(|_| !self.manifest.topology.sources[source as usize].format.is_json());
+            Ok(InputFacts {
+                name: name.into(),
+                source,
+                header: file.map(|file| file.header()).transpose()?.flatten(),
+            })
+        };
+        self.inputs.names().into_iter().zip(&self.inputs.sources).enumerate().map(facts).collect()
+    }
+
+    /// The same only for a run that reads the same records in the same order.
+    pub fn fingerprint(&self) -> Result<Option<u128>> {
+        self.inputs.fingerprint(&self.manifest.topology)
+    }
+
+    pub fn perform(self, threads: usize, add_stages: &AddStages) -> Result<ExitCode> {
+        let Self { arguments, manifest, mut inputs, started, deliveries, witnesses, is_quiet } = self;
         tell_what_differs_from_a_cluster(manifest);
         let store =
             Arc::new(arguments.state.as_deref().map_or_else(EmbeddedStore::scratch, EmbeddedStore::open)?);
         let layout = Layout::new(&inputs.plan, |source| inputs.sources.contains(&source));
-        let (partitions, positions) = open_partitions(manifest, &inputs, &layout, add_stages, &store)
-            .context("cannot use the stored state")?;
+        let (partitions, positions) =
+            open_partitions(manifest, &inputs, &layout, &pipelines(manifest, &inputs, add_stages), &store)
+                .context("cannot use the stored state")?;
         for stage in
             std::collections::BTreeSet::from_iter(partitions.iter().flat_map(Partition::restarted_stages))
         {
@@ -121,26 +155,29 @@ impl<'a> Run<'a> {
             text::tell(format_args!("resuming after {}", text::count(start.rows_done_by_all(), "record")));
         }
         let lanes = partitions.into_iter().zip(layout.lanes()).zip(&start.rows_done).enumerate();
-        let lanes = lanes.map(|(index, ((partition, (segment, _)), &done))| {
-            Lane::new(index, partition, (&inputs.plan, &layout, segment), done)
+        let lanes = lanes.map(|(index, ((partition, place), &done))| {
+            let mut lane = Lane::new(index, partition, (&inputs.plan, &layout, place), done);
+            lane.keep_fixes(witnesses.iter().any(|witness| witness.wants_fixes(place.0)));
+            lane
         });
+        let crew = Crew::start(lanes.collect(), threads);
         let rejected =
             arguments.rejected.clone().or_else(|| Some(arguments.state.as_ref()?.join("rejected.jsonl")));
-        let outlet = Outlet::new(rejected, arguments.state.is_some())?;
-        let mut driver =
-            Driver::new(Crew::start(lanes.collect(), threads), outlet, store, &inputs, &layout, start);
-
+        let outlet = Outlet::new(rejected, arguments.state.is_some(), is_quiet, witnesses)?;
+        let mut driver = Driver::new(crew, outlet, store, &inputs, &layout, start);
         let needs_speed = inputs.needs_speed(&manifest.topology);
         let (progress, stop) = (Arc::default(), stop_signal()?);
-        let batches = match listener {
-            Some(Listener { batches, on_saved, on_event }) => {
-                driver.report_to(on_saved, on_event);
-                batches
-            }
-            None => ebbway_files::read(inputs.files, inputs.order, threads, Arc::clone(&progress)),
-        };
-        let ending = driver.run(&batches, &progress, &stop, arguments.state.is_some())?;
-
+        let files = (!inputs.is_listening()).then(|| {
+            ebbway_files::read(
+                std::mem::take(&mut inputs.files),
+                inputs.order,
+                threads,
+                Arc::clone(&progress),
+            )
+        });
+        let pipelines = |add_stages: &AddStages| pipelines(manifest, &inputs, add_stages);
+        let intake = Intake { files, deliveries: deliveries.1, pipelines: &pipelines };
+        let ending = driver.run(&intake, &progress, &stop, arguments.state.is_some())?;
         let summary: Summary = driver.summary(started.elapsed());
         text::tell(&summary);
         if let Some(path) = &arguments.stats {
@@ -156,7 +193,7 @@ impl<'a> Run<'a> {
 }
 
 fn tell_what_differs_from_a_cluster(manifest: &Manifest) {
-    if manifest.topology.sinks.iter().any(|sink| sink.driver.is_none()) {
+    if manifest.topology.sinks.iter().any(|sink| sink.kafka.is_some() || sink.webhook.is_some()) {
         text::tell("note: a local run writes events to standard output, not to the topology's sinks");
     }
     if manifest.policy.autotune.as_ref().is_some_and(|tune| tune.target_delay.is_some()) {
@@ -166,21 +203,30 @@ fn tell_what_differs_from_a_cluster(manifest: &Manifest) {
     }
 }
 
+/// That of each segment.
+fn pipelines(
+    Manifest { topology, policy, .. }: &Manifest,
+    Inputs { plan, .. }: &Inputs,
+    add_stages: &AddStages,
+) -> Vec<Arc<Pipeline>> {
+    let pipeline = |segment| {
+        let mut pipeline = plan.pipeline(segment, topology, policy);
+        topology.sources.get(segment).inspect(|source| add_stages(&mut pipeline, source));
+        Arc::new(pipeline)
+    };
+    (0..plan.segments.len()).map(pipeline).collect()
+}
+
 /// The partition of each lane, and where each had come to.
 fn open_partitions(
-    Manifest { name, topology, policy, .. }: &Manifest,
+    Manifest { name, policy, .. }: &Manifest,
     Inputs { plan, .. }: &Inputs,
     layout: &Layout,
-    add_stages: AddStages,
+    pipelines: &[Arc<Pipeline>],
     store: &Arc<EmbeddedStore>,
 ) -> Result<(Vec<Partition>, Vec<Option<Position>>)> {
-    let (mut partitions, mut positions, mut pipeline) = (Vec::new(), Vec::new(), Arc::default());
+    let (mut partitions, mut positions) = (Vec::new(), Vec::new());
     for (index, number) in layout.lanes() {
-        if number == 0 {
-            let mut new = plan.pipeline(index, topology, policy);
-            topology.sources.get(index).inspect(|source| add_stages(&mut new, source));
-            pipeline = Arc::new(new);
-        }
         let (segment, limits) =
             (&plan.segments[index].0, policy::limits(policy, partitions.len(), layout.len()));
         let shard = format!("{name}/{}/{number}", segment.name);
@@ -188,7 +234,7 @@ fn open_partitions(
             store.clone(),
             &shard,
             (number, segment.partitions),
-            pipeline.clone(),
+            pipelines[index].clone(),
             limits,
         ))?;
         partitions.push(partition);

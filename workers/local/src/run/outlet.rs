@@ -12,7 +12,7 @@ use anyhow::{Context, Result};
 use compact_str::CompactString;
 use ebbway_records::{Fault, Rejection};
 
-use super::progress::Bar;
+use super::{Line, Witness, progress::Bar};
 
 #[derive(Default)]
 pub struct Totals {
@@ -26,7 +26,9 @@ pub struct Totals {
 
 pub struct Outlet {
     pub bar: Bar,
-    pub on_event: Option<super::OnEvent>,
+    pub witnesses: Vec<Box<dyn Witness>>,
+    /// Counted only for witnesses.
+    pub by_stage: BTreeMap<CompactString, u64>,
     events: File,
     events_share_the_screen: bool,
     /// Opened at the first rejection.
@@ -36,14 +38,21 @@ pub struct Outlet {
 }
 
 impl Outlet {
-    pub fn new(rejected_path: Option<PathBuf>, is_durable: bool) -> Result<Self> {
+    pub fn new(
+        rejected_path: Option<PathBuf>,
+        is_durable: bool,
+        is_quiet: bool,
+        witnesses: Vec<Box<dyn Witness>>,
+    ) -> Result<Self> {
         // Unlike `Stdout`, a file has no buffer of its own and can be synced.
         let events =
             File::from(io::stdout().as_fd().try_clone_to_owned().context("standard output is closed")?);
+        let events = if is_quiet { File::create("/dev/null")? } else { events };
         let totals = Totals { rejected_path, ..Totals::default() };
         Ok(Self {
             bar: Bar::new(),
-            on_event: None,
+            witnesses,
+            by_stage: BTreeMap::new(),
             events_share_the_screen: events.is_terminal(),
             events,
             rejected: None,
@@ -52,13 +61,16 @@ impl Outlet {
         })
     }
 
-    /// Takes each event's type and line. One write has whole lines only, so a kill between two tears none.
-    pub fn write<'a>(&mut self, events: impl Iterator<Item = (&'static str, &'a [u8])>) -> Result<()> {
+    /// One write has whole lines only, so a kill between two tears none.
+    pub fn write<'a>(&mut self, events: impl Iterator<Item = &'a Line>) -> Result<()> {
         let mut lines = Vec::new();
-        for (kind, line) in events {
-            *self.totals.events.entry(kind).or_default() += 1;
-            lines.extend_from_slice(line);
-            self.on_event.iter().for_each(|on_event| on_event(kind, line));
+        for event in events {
+            *self.totals.events.entry(event.kind).or_default() += 1;
+            lines.extend_from_slice(&event.json);
+            if !self.witnesses.is_empty() {
+                *self.by_stage.entry(event.stage.clone()).or_default() += 1;
+                self.witnesses.iter_mut().for_each(|witness| witness.on_event(event));
+            }
         }
         let mut write = || self.events.write_all(&lines);
         if self.events_share_the_screen && !lines.is_empty() { self.bar.aside(write) } else { write() }
@@ -80,13 +92,19 @@ impl Outlet {
         file.write_all(&line).context("cannot keep a rejected row")
     }
 
+    pub fn tell(&mut self, tell: impl Fn(&mut dyn Witness) -> Result<()>) -> Result<()> {
+        self.witnesses.iter_mut().try_for_each(|witness| tell(&mut **witness))
+    }
+
     pub fn flush(&mut self) -> Result<()> {
+        self.tell(|witness| witness.flush())?;
         self.rejected.as_mut().map_or(Ok(()), Write::flush).context("cannot keep the rejected rows")
     }
 
     /// Makes all output durable, if state is kept and the output goes to files.
     pub fn sync(&mut self) -> Result<()> {
         self.flush()?;
+        self.tell(|witness| witness.sync())?;
         for file in [Some(&self.events), self.rejected.as_ref().map(BufWriter::get_ref)].into_iter().flatten()
         {
             if self.is_durable && file.metadata()?.is_file() {

@@ -36,7 +36,7 @@ impl Summary {
             sdo.add(&tally.stats);
         }
         let mut expiries: Vec<_> =
-            tallies.iter().map(|tally| (tally.expiry_us, tally.accounts.processed)).collect();
+            tallies.iter().map(|tally| (tally.levels.expiry_us, tally.accounts.processed)).collect();
         expiries.sort_unstable();
         let mut passed = 0;
         let median = expiries.into_iter().find(|(_, processed)| {

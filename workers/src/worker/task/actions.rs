@@ -61,6 +61,8 @@ impl Task<'_> {
                 for key in self.worker.control.removed_vehicles(before, version).await {
                     if KeyHash::of(key.as_bytes()).partition(partitions) == number {
                         self.stint.partition.remove(&key, &mut self.stint.output).await?;
+                        self.stint.emit().await?;
+                        self.stint.send_history(&mut vec![ebbway_history::Entry::Forget { key }]).await?;
                     }
                 }
             }

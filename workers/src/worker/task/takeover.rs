@@ -72,13 +72,13 @@ pub async fn examine_state(worker: &Worker) -> Result<()> {
     for source in &worker.sources {
         for partition in 0..source.partitions {
             let place = Place { topic: source.topic.clone(), partition };
-            let examined = match worker.redis.header(&stint::shard(worker, source.segment, partition)).await?
+            let examined = match worker.store.header(&stint::shard(worker, source.segment, partition)).await?
             {
                 Some(header) => {
                     examine_position(worker, &Position::decode(Partition::position_in(&header)?)?, &place)
                         .await
                 }
-                None => stint::require_new(&worker.fetcher, &place).await,
+                None => stint::require_new(worker, &worker.fetcher, &place).await,
             };
             examined.context(place)?;
         }
