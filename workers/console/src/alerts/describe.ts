@@ -15,7 +15,7 @@ interface Family {
 const lasting = ({ duration = 0 }: Alert) => formatDuration(duration);
 const covering = ({ distance = 0 }: Alert) => formatDistance(distance);
 const driven = (alert: Alert) => formatDuration(alert.driven ?? 0);
-const topSpeed = ({ peak }: Alert) => (peak == null ? "" : `, at up to ${formatSpeed(peak)}`);
+const topSpeed = ({ peak }: Alert) => (peak == null ? "" : `, up to ${formatSpeed(peak)}`);
 const speedChange = ({ from = 0, to }: Alert) => `from ${Math.round(from)} to ${formatSpeed(to)}`;
 const alarmName = ({ alarm = "unnamed" }: Alert) => (alarm === "sos" ? "SOS" : toWords(alarm));
 const reading = (value = 0) => formatNumber(value);
@@ -35,7 +35,7 @@ export const FAMILIES: Family[] = [
     icon: "gauge",
     types: {
       "overspeed.start": ["danger", (alert) => `Went over the limit of ${formatSpeed(alert.limit)}`],
-      "overspeed.end": ["calm", (alert) => `Stopped speeding after ${lasting(alert)}${topSpeed(alert)}`],
+      "overspeed.end": ["calm", (alert) => `Was speeding for ${lasting(alert)}${topSpeed(alert)}`],
     },
   },
   {

@@ -14,7 +14,7 @@ const STYLES: LayerStyle[] = [
   {
     type: "fill",
     filter: ["!=", ["geometry-type"], "LineString"],
-    paint: { "fill-color": palette.fence, "fill-opacity": 0.09 },
+    paint: { "fill-color": palette.fence, "fill-opacity": 0.07 },
   },
   {
     type: "line",

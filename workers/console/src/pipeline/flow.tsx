@@ -1,5 +1,5 @@
 import type { Pipeline } from "../api/types";
-import { plural } from "../format";
+import { plural, toWords } from "../format";
 import { link } from "../router";
 import { type Cell, layOutFlow } from "./flow-layout";
 
@@ -61,7 +61,7 @@ export function Flow({ pipeline }: { pipeline: Pipeline }) {
           <span class="muted">Sinks</span>
           {pipeline.sinks.map(({ name, kind }) => (
             <span key={name} class="tag">
-              {name} · {kind}
+              {name === kind ? name : `${name} · ${toWords(kind)}`}
             </span>
           ))}
         </footer>

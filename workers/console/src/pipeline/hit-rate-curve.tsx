@@ -8,17 +8,18 @@ import { logDurationAxis } from "../ui/chart-axes";
 import { Empty } from "../ui/states";
 
 const LINES: Line[] = [
-  { label: "Hit rate", colour: palette.accent, filled: true, spanGaps: true },
+  { label: "Hit rate", colour: palette.accent, filled: true, stepped: true, spanGaps: true },
   { label: "Target", colour: palette.standing, dashed: true },
 ];
+const SHORTEST_WINDOW = 0.5;
 const ALL_RATES: uPlot.Scale.Range = [0, 1];
 
 function curveData({ curve, expirySeconds, targetHitRate }: Pipeline): uPlot.AlignedData {
-  const rates = new Map(curve.map(({ windowSeconds, hitRate }) => [windowSeconds, hitRate]));
-  // The chosen window may lie outside the curve, and a log scale has no zero.
-  const windows = [...new Set([...rates.keys(), expirySeconds ?? 0])]
-    .filter((seconds) => seconds > 0)
-    .sort((a, b) => a - b);
+  // Records of the same instant would stretch the log scale down to a millisecond.
+  const shortest = Math.min(SHORTEST_WINDOW, expirySeconds || Infinity);
+  const rates = new Map(curve.map(({ windowSeconds, hitRate }) => [Math.max(shortest, windowSeconds), hitRate]));
+  // The chosen window may lie outside the curve.
+  const windows = [...new Set([...rates.keys(), expirySeconds || shortest])].sort((a, b) => a - b);
   return [windows, windows.map((seconds) => rates.get(seconds) ?? null), windows.map(() => targetHitRate)];
 }
 

@@ -10,15 +10,12 @@ import { Empty } from "../ui/states";
 import { alignColumn, numericColumns, type Series, splitByKey } from "./series";
 
 const MOST_LISTED = 100;
-const CHARTED_AT_FIRST = 6;
 
 export function Results({ stage, rows }: { stage: string; rows: ResultRow[] }) {
   const all = useMemo(() => splitByKey(rows), [rows]);
   const columns = useMemo(() => numericColumns(rows), [rows]);
   // A key keeps its slot, and so its colour, while others come and go.
-  const [slots, setSlots] = useState(() =>
-    SERIES_COLOURS.map((_, slot) => (slot < CHARTED_AT_FIRST ? all[slot]?.name : undefined)),
-  );
+  const [slots, setSlots] = useState(() => SERIES_COLOURS.map((_, slot) => all[slot]?.name));
   const [search, setSearch] = useState("");
   const charted = useMemo(() => all.filter(({ name }) => slots.includes(name)), [all, slots]);
   const colourOf = (name: string) => SERIES_COLOURS[slots.indexOf(name)];

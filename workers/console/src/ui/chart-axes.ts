@@ -7,6 +7,12 @@ export interface XAxis {
   format: (x: number) => string;
 }
 
+/** uPlot would spread a lone point over years. */
+function extent({ data: [xs] }: uPlot, around: (lone: number) => uPlot.Range.MinMax): uPlot.Range.MinMax {
+  const [first = 1, last = 1] = [xs[0], xs[xs.length - 1]];
+  return first < last ? [first, last] : around(first);
+}
+
 function timeLabel(time: number, step: number) {
   const clock = formatClock(time);
   if (step >= DAY || clock === "00:00:00") return formatDate(time);
@@ -15,8 +21,7 @@ function timeLabel(time: number, step: number) {
 
 /** In seconds since 1970. */
 export const timeAxis: XAxis = {
-  // uPlot would spread a lone point over years.
-  scale: { time: true, range: (_, min, max) => (max - min < 10 ? [min - 5, max + 5] : [min, max]) },
+  scale: { time: true, range: (plot) => extent(plot, (lone) => [lone - 5, lone + 5]) },
   ticks: {
     space: 80,
     values: (_, ticks, _axis, _space, step) => ticks.map((tick) => timeLabel(tick * SECOND, step * SECOND)),
@@ -28,7 +33,7 @@ const ROUND_DURATIONS = [0.01, 0.1, 1, 3, 10, 30, 60, 180, 600, 1800, 3600, 10_8
 
 /** In seconds. */
 export const logDurationAxis: XAxis = {
-  scale: { time: false, distr: 3, range: (_, min, max) => [min / 1.05, max * 1.05] },
+  scale: { time: false, distr: 3, range: (plot) => extent(plot, (lone) => [lone / 2, lone * 2]) },
   ticks: {
     splits: (_, _axis, min, max) => ROUND_DURATIONS.filter((tick) => tick >= min && tick <= max),
     filter: (_, ticks) => ticks,

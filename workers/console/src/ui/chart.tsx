@@ -10,6 +10,8 @@ export interface Line {
   colour: string;
   filled?: boolean;
   dashed?: boolean;
+  /** Each value holds until the next. */
+  stepped?: boolean;
   /** Joins the points on both sides of a null. */
   spanGaps?: boolean;
 }
@@ -104,11 +106,12 @@ export function Chart(props: Props) {
   );
 }
 
-const toSeries = ({ colour, filled, dashed, spanGaps }: Line): uPlot.Series => ({
+const toSeries = ({ colour, filled, dashed, stepped, spanGaps }: Line): uPlot.Series => ({
   stroke: colour,
   width: 1.5,
   fill: filled ? `${colour}1f` : undefined,
   dash: dashed ? [4, 4] : undefined,
   spanGaps,
-  points: { size: 4, fill: colour, space: 40, ...(dashed && { show: false }) },
+  points: { size: 4, fill: colour, space: 40, ...((dashed || stepped) && { show: false }) },
+  ...(stepped && { paths: uPlot.paths.stepped!({ align: 1 }) }),
 });
