@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
-import { randomUUID } from "node:crypto";
+import { randomInt, randomUUID } from "node:crypto";
 import { after, afterEach, before, test } from "node:test";
 import { launch } from "./browser.js";
-import { api, eventually, movingVehicle, removeFence } from "./server.js";
+import { api, eventually, removeFence, withMovingVehicle } from "./server.js";
 
 let browser;
 before(async () => (browser = await launch()));
@@ -43,49 +43,50 @@ async function openAlertFeed(t, type) {
   return feed;
 }
 
-test("a vehicle is found, replayed and fenced, and its alert arrives", async (t) => {
-  const { key, plate } = await movingVehicle();
-  const page = await browser.open(t, "");
-  const card = await findOnLiveMap(page, plate);
-  await card.getByRole("link", { name: "Track and history" }).click();
+test("a vehicle is found, replayed and fenced, and its alert arrives", (t) =>
+  withMovingVehicle(async ({ key, plate }, entry) => {
+    const page = await browser.open(t, "");
+    const card = await findOnLiveMap(page, plate);
+    await card.getByRole("link", { name: "Track and history" }).click();
 
-  const position = page.getByRole("group", { name: "Replay position" });
-  const marker = page.locator(".replay-marker");
-  const [startText, startBox] = [await position.textContent(), await marker.boundingBox()];
-  await page.getByLabel("Replay speed").selectOption("1800×");
-  await button(page, "Play").click();
-  await eventually("the replay position to advance", async () => (await position.textContent()) !== startText);
-  await eventually("the marker to move", async () => {
-    const { x, y } = await marker.boundingBox();
-    return Math.hypot(x - startBox.x, y - startBox.y) > 10;
-  });
+    const position = page.getByRole("group", { name: "Replay position" });
+    const marker = page.locator(".replay-marker");
+    const [startText, startBox] = [await position.textContent(), await marker.boundingBox()];
+    await page.getByLabel("Replay speed").selectOption("1800×");
+    await button(page, "Play").click();
+    await eventually("the replay position to advance", async () => (await position.textContent()) !== startText);
+    await eventually("the marker to move", async () => {
+      const { x, y } = await marker.boundingBox();
+      return Math.hypot(x - startBox.x, y - startBox.y) > 10;
+    });
 
-  const feed = await openAlertFeed(t, "fence.enter");
-  const name = unique("Drawn");
-  await page.getByRole("link", { name: "Draw a fence" }).click();
-  await page.getByText("Click each corner").waitFor();
-  const corners = [
-    [-350, -280],
-    [350, -280],
-    [350, 280],
-    [-350, 280],
-  ];
-  await clickOnMap(page, [...corners, corners[0]]);
-  await button(page, "Polygon, 4 corners").waitFor();
-  await page.getByLabel("Name").fill(name);
-  await button(page, "Save fence").click();
-  await page.getByRole("heading", { name: plate }).waitFor();
-  t.after(() => removeFence(name));
+    const feed = await openAlertFeed(t, "fence.enter");
+    const name = unique("Drawn");
+    await page.getByRole("link", { name: "Draw a fence" }).click();
+    await page.getByText("Click each corner").waitFor();
+    const corners = [
+      [-350, -280],
+      [350, -280],
+      [350, 280],
+      [-350, 280],
+    ];
+    await clickOnMap(page, [...corners, corners[0]]);
+    await button(page, "Polygon, 4 corners").waitFor();
+    await page.getByLabel("Name").fill(name);
+    await button(page, "Save fence").click();
+    await page.getByRole("heading", { name: plate }).waitFor();
+    t.after(() => removeFence(name));
 
-  const { features } = await api("GET", `fences/${encodeURIComponent(name)}`);
-  assert.deepEqual(features[0].properties.vehicles, [key]);
-  await feed
-    .getByRole("link")
-    .filter({ hasText: plate })
-    .filter({ hasText: `Entered ${name}` })
-    .click();
-  await feed.getByRole("heading", { name: plate }).waitFor();
-});
+    const { features } = await api("GET", `fences/${encodeURIComponent(name)}`);
+    assert.deepEqual(features[0].properties.vehicles, [key]);
+    await entry(name);
+    await feed
+      .getByRole("link")
+      .filter({ hasText: plate })
+      .filter({ hasText: `Entered ${name}` })
+      .click();
+    await feed.getByRole("heading", { name: plate }).waitFor();
+  }));
 
 test("a circle is drawn, limited, renamed and removed", async (t) => {
   const [name, newName] = [unique("Circle"), unique("Renamed")];
@@ -120,52 +121,78 @@ test("a circle is drawn, limited, renamed and removed", async (t) => {
   await eventually("the fence to go", async () => (await stored()).length === 0);
 });
 
-test("markup in a plate and in a fence's name stays text", async (t) => {
-  const { key, plate: oldPlate, fix } = await movingVehicle();
-  const plate = "<img src=x onerror=ran=1>";
-  const name = unique(`"><img src=y onerror=ran=1></a>`);
-  await api("POST", "vehicles", [{ key, plate }]);
-  t.after(() => api("POST", "vehicles", [{ key, plate: oldPlate }]));
-  await api("PUT", `fences/${encodeURIComponent(name)}`, {
-    type: "Feature",
-    properties: { name, radius: 20_000, vehicles: [key] },
-    geometry: { type: "Point", coordinates: [fix.lon, fix.lat] },
-  });
-  t.after(() => removeFence(name));
+test("markup in a plate and in a fence's name stays text", (t) =>
+  withMovingVehicle(async ({ key, plate: oldPlate, fix }, entry) => {
+    const plate = "<img src=x onerror=ran=1>";
+    const name = unique(`"><img src=y onerror=ran=1></a>`);
 
-  const page = await browser.open(t, "");
-  const showsAsText = async (locator) => {
-    await locator.first().waitFor();
-    assert.equal(await page.locator("main img").count(), 0);
-    assert.equal(await page.evaluate(() => window.ran), undefined);
-  };
-  const card = await findOnLiveMap(page, plate);
-  await showsAsText(card.getByText(plate));
-  await card.getByRole("link").click();
-  await showsAsText(page.getByRole("region", { name: "History" }).getByText(`Entered ${name}`));
+    await api("PUT", `fences/${encodeURIComponent(name)}`, {
+      type: "Feature",
+      properties: { name, radius: 20_000, vehicles: [key] },
+      geometry: { type: "Point", coordinates: [fix.lon, fix.lat] },
+    });
+    t.after(() => removeFence(name));
+    await entry(name);
+    await api("POST", "vehicles", [{ key, plate }]);
+    t.after(() => api("POST", "vehicles", [{ key, plate: oldPlate }]));
+
+    const page = await browser.open(t, "");
+    const showsAsText = async (locator) => {
+      await locator.first().waitFor();
+      assert.equal(await page.locator("main img").count(), 0);
+      assert.equal(await page.evaluate(() => window.ran), undefined);
+    };
+    const card = await findOnLiveMap(page, plate);
+    await showsAsText(card.getByText(plate));
+    await card.getByRole("link").click();
+    await showsAsText(page.getByRole("region", { name: "History" }).getByText(`Entered ${name}`));
+    await button(page, "Remove the vehicle").click();
+    await showsAsText(page.getByRole("dialog").getByText(plate));
+    await button(page, "Cancel").click();
+
+    await goTo(page, "Vehicles");
+    await page.getByRole("searchbox").fill(key);
+    await showsAsText(page.getByRole("cell", { name: plate }));
+
+    await goTo(page, "Alerts");
+    await button(page, "Fences").click();
+    await showsAsText(
+      page
+        .getByRole("link")
+        .filter({ hasText: plate })
+        .filter({ hasText: `Entered ${name}` }),
+    );
+
+    await goTo(page, "Fences");
+    const listed = page.getByRole("complementary", { name: "Fences" }).getByRole("link", { name });
+    await showsAsText(listed);
+    await listed.click();
+    await showsAsText(page.getByRole("heading", { name }));
+    await showsAsText(page.getByRole("complementary", { name: "Fence" }).getByText(plate));
+  }));
+
+test("a terminal is enrolled, given another plate and removed", async (t) => {
+  const number = String(randomInt(19_000_000_000, 19_999_999_999));
+  const [plate, newPlate] = [unique("NEW"), unique("SET")];
+  const page = await browser.open(t, "vehicles");
+  await button(page, "Enrol terminals").click();
+  await page.getByLabel("One terminal a line").fill(`${number}, ${plate}\nno number`);
+  await page.getByRole("alert").getByText("Line 2").waitFor();
+  await page.getByLabel("One terminal a line").fill(`${number}, ${plate}\n`);
+  await button(page, "Enrol 1 terminal").click();
+  await page.getByText("Enrolled 1 terminal.").waitFor();
+
+  await page.getByRole("searchbox").fill(number);
+  await page.getByRole("link", { name: plate }).click();
+  await page.getByText("No fixes in this period").waitFor();
+  await button(page, "Set the plate").click();
+  await page.getByRole("textbox", { name: "Plate" }).fill(newPlate);
+  await page.keyboard.press("Enter");
+  await page.getByRole("heading", { name: newPlate }).waitFor();
+
   await button(page, "Remove the vehicle").click();
-  await showsAsText(page.getByRole("dialog").getByText(plate));
-  await button(page, "Cancel").click();
-
-  await goTo(page, "Vehicles");
-  await page.getByRole("searchbox").fill(key);
-  await showsAsText(page.getByRole("cell", { name: plate }));
-
-  await goTo(page, "Alerts");
-  await button(page, "Fences").click();
-  await showsAsText(
-    page
-      .getByRole("link")
-      .filter({ hasText: plate })
-      .filter({ hasText: `Entered ${name}` }),
-  );
-
-  await goTo(page, "Fences");
-  const listed = page.getByRole("complementary", { name: "Fences" }).getByRole("link", { name });
-  await showsAsText(listed);
-  await listed.click();
-  await showsAsText(page.getByRole("heading", { name }));
-  await showsAsText(page.getByRole("complementary", { name: "Fence" }).getByText(plate));
+  await button(page, "Remove vehicle").click();
+  await eventually("the vehicle to go", async () => (await api("GET", `vehicles?search=${number}`)).items.length === 0);
 });
 
 test("the sensors page charts a query's results", async (t) => {
