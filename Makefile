@@ -60,11 +60,12 @@ lint:
 FUZZ_SECONDS ?= 300
 HOST = $(shell rustc --print host-tuple)
 COVERAGE := -Cpasses=sancov-module $(addprefix -Cllvm-args=-sanitizer-coverage-,level=4 inline-8bit-counters pc-table trace-compares)
+FUZZ ?= jt808 spool state spec sql records fences
 fuzz:
 	@scripts/provide rust
-	@mkdir -p $(CACHE)/fuzz/jt808
-	RUSTFLAGS="$(COVERAGE)" cargo run --locked --target $(HOST) --target-dir $(TARGET)/fuzz --package ebbway-jt808 --example fuzz -- \
-		-max_total_time=$(FUZZ_SECONDS) -artifact_prefix=$(CACHE)/fuzz/ $(CACHE)/fuzz/jt808
+	RUSTFLAGS="$(COVERAGE)" cargo build --locked --target $(HOST) --target-dir $(TARGET)/fuzz --package ebbway-fuzz --example fuzz
+	for name in $(FUZZ); do mkdir -p $(CACHE)/fuzz/$$name && FUZZ=$$name CORPUS=$(CACHE)/fuzz/$$name $(TARGET)/fuzz/$(HOST)/debug/examples/fuzz \
+		-max_total_time=$(FUZZ_SECONDS) -timeout=10 -rss_limit_mb=1024 -artifact_prefix=$(CACHE)/fuzz/$$name- $(CACHE)/fuzz/$$name || exit; done
 
 crds:
 	@scripts/provide rust

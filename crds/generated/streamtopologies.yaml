@@ -48,6 +48,93 @@ spec:
           spec:
             description: Sources of records, the stages that turn them into events, and where the events go.
             properties:
+              api:
+                description: Asks for the API and the console. It implies a `history` and a `liveView` sink. `{}` takes the defaults.
+                nullable: true
+                properties:
+                  adminToken:
+                    description: 'The token that may read and change everything. Under the operator, with no token named, both are the chart''s: `admin` and `read` in the Secret `ebbway-api`.'
+                    nullable: true
+                    properties:
+                      key:
+                        description: The entry's key.
+                        type: string
+                      name:
+                        description: The Secret's name.
+                        type: string
+                    required:
+                    - key
+                    - name
+                    type: object
+                  mapStyle:
+                    description: The URL of the console's base map, a MapLibre style in WGS-84. Whoever serves it learns which places are looked at.
+                    nullable: true
+                    type: string
+                  readToken:
+                    description: The token that may only read.
+                    nullable: true
+                    properties:
+                      key:
+                        description: The entry's key.
+                        type: string
+                      name:
+                        description: The Secret's name.
+                        type: string
+                    required:
+                    - key
+                    - name
+                    type: object
+                  replicas:
+                    default: 1
+                    description: Its pods, in a cluster.
+                    format: uint16
+                    maximum: 1024.0
+                    minimum: 0.0
+                    type: integer
+                  resources:
+                    description: For each pod, in place of the chart's defaults.
+                    nullable: true
+                    properties:
+                      limits:
+                        description: The most that it may use.
+                        nullable: true
+                        properties:
+                          cpu:
+                            description: Cores, as `2` or `500m`.
+                            nullable: true
+                            pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
+                            x-kubernetes-int-or-string: true
+                          memory:
+                            description: Bytes, as `256Mi`.
+                            nullable: true
+                            pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
+                            x-kubernetes-int-or-string: true
+                        type: object
+                      requests:
+                        description: What is set aside for a worker.
+                        nullable: true
+                        properties:
+                          cpu:
+                            description: Cores, as `2` or `500m`.
+                            nullable: true
+                            pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
+                            x-kubernetes-int-or-string: true
+                          memory:
+                            description: Bytes, as `256Mi`.
+                            nullable: true
+                            pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
+                            x-kubernetes-int-or-string: true
+                        type: object
+                    type: object
+                  serviceType:
+                    default: ClusterIP
+                    description: That of the Service `NAME-console`.
+                    enum:
+                    - ClusterIP
+                    - NodePort
+                    - LoadBalancer
+                    type: string
+                type: object
               connections:
                 description: The servers that connectors and sinks use.
                 nullable: true
@@ -153,6 +240,88 @@ spec:
                     required:
                     - brokers
                     type: object
+                  postgres:
+                    description: The PostgreSQL that holds the history.
+                    nullable: true
+                    properties:
+                      password:
+                        description: The user's password.
+                        nullable: true
+                        properties:
+                          key:
+                            description: The entry's key.
+                            type: string
+                          name:
+                            description: The Secret's name.
+                            type: string
+                        required:
+                        - key
+                        - name
+                        type: object
+                      schema:
+                        description: The schema of the tables. By default it is named as the prefix, with `_` for `.` and `-`.
+                        nullable: true
+                        type: string
+                      tls:
+                        description: Connects with TLS. `{}` trusts the system's authorities.
+                        nullable: true
+                        properties:
+                          ca:
+                            description: The authorities to trust, in PEM.
+                            nullable: true
+                            properties:
+                              key:
+                                description: The entry's key.
+                                type: string
+                              name:
+                                description: The Secret's name.
+                                type: string
+                            required:
+                            - key
+                            - name
+                            type: object
+                          certificate:
+                            description: The client's certificate, in PEM.
+                            nullable: true
+                            properties:
+                              key:
+                                description: The entry's key.
+                                type: string
+                              name:
+                                description: The Secret's name.
+                                type: string
+                            required:
+                            - key
+                            - name
+                            type: object
+                          key:
+                            description: 'The client''s private key, as PKCS #8 in PEM.'
+                            nullable: true
+                            properties:
+                              key:
+                                description: The entry's key.
+                                type: string
+                              name:
+                                description: The Secret's name.
+                                type: string
+                            required:
+                            - key
+                            - name
+                            type: object
+                        type: object
+                        x-kubernetes-validations:
+                        - message: set both certificate and key, or neither
+                          rule: has(self.certificate) == has(self.key)
+                      url:
+                        description: The server and the database, as `postgres://host:5432/database`.
+                        type: string
+                      username:
+                        description: A user who may create a schema in the database.
+                        type: string
+                    required:
+                    - url
+                    - username
+                    type: object
                   prefix:
                     description: What the names of the topology's own topics, groups and keys start with; `ebbway.NAME` by default, or `ebbway.NAMESPACE.NAME` under the operator. Another prefix starts from empty state.
                     nullable: true
@@ -235,6 +404,14 @@ spec:
                     required:
                     - url
                     type: object
+                  state:
+                    description: Where checkpoints and idle state are kept, if not in Redis. State does not move from one to the other.
+                    enum:
+                    - redis
+                    - postgres
+                    - null
+                    nullable: true
+                    type: string
                 type: object
               deadLetter:
                 description: Where workers keep rejected records; `PREFIX.rejected` by default.
@@ -248,7 +425,7 @@ spec:
                 type: object
               deletionPolicy:
                 default: Retain
-                description: What becomes of the state in Redis and of the topology's own topics when it is deleted. The topics of sources and sinks always stay.
+                description: What becomes of the stored state and of the topology's own topics when it is deleted. The topics of sources and sinks, the history and the archive always stay.
                 enum:
                 - Retain
                 - Delete
@@ -297,8 +474,59 @@ spec:
               sinks:
                 description: Where workers send results. With none, and in `ebbway run`, events go to standard output.
                 items:
-                  description: A destination for results. It has exactly one of `kafka`, `webhook`, `liveView` and `driver`.
+                  description: A destination for results. It has exactly one of `kafka`, `webhook`, `liveView`, `driver`, `history` and `archive`.
                   properties:
+                    archive:
+                      description: Keeps the sources' raw records as Parquet, for `ebbway replay` and for other tools.
+                      nullable: true
+                      properties:
+                        accessKeyId:
+                          description: The key's id. Without it, the usual `AWS_` variables or the machine's role apply.
+                          nullable: true
+                          properties:
+                            key:
+                              description: The entry's key.
+                              type: string
+                            name:
+                              description: The Secret's name.
+                              type: string
+                          required:
+                          - key
+                          - name
+                          type: object
+                        endpoint:
+                          description: The URL of an S3 service other than Amazon's.
+                          nullable: true
+                          type: string
+                        every:
+                          default: 10m
+                          description: How long a record may wait for its file.
+                          maxLength: 32
+                          pattern: ^([0-9]+(\.[0-9]+)?(us|ms|s|m|h|d))+$
+                          type: string
+                        location:
+                          default: ''
+                          description: A folder, or `s3://bucket/prefix`.
+                          type: string
+                        region:
+                          description: The bucket's region.
+                          nullable: true
+                          type: string
+                        secretAccessKey:
+                          description: The key.
+                          nullable: true
+                          properties:
+                            key:
+                              description: The entry's key.
+                              type: string
+                            name:
+                              description: The Secret's name.
+                              type: string
+                          required:
+                          - key
+                          - name
+                          type: object
+                      type: object
                     driver:
                       description: Sends events to their vehicle's terminal, as text.
                       nullable: true
@@ -321,8 +549,19 @@ spec:
                       required:
                       - texts
                       type: object
+                    history:
+                      description: Stores fixes, events and results in PostgreSQL, or for `ebbway run` in SQLite.
+                      nullable: true
+                      properties:
+                        retention:
+                          description: What is dated earlier than so long ago is deleted, within a day. By default all is kept.
+                          maxLength: 32
+                          nullable: true
+                          pattern: ^([0-9]+(\.[0-9]+)?(us|ms|s|m|h|d))+$
+                          type: string
+                      type: object
                     inputs:
-                      description: The stages whose results it takes; all by default. `STAGE.late` is the rows that came too late for a stage.
+                      description: The stages whose results it takes; all by default. `STAGE.late` is the rows that came too late for a stage. `history` takes sources too, and `archive` only those.
                       items:
                         type: string
                       type: array
@@ -397,8 +636,8 @@ spec:
                   - name
                   type: object
                   x-kubernetes-validations:
-                  - message: set exactly one of kafka, webhook, liveView and driver
-                    rule: '[has(self.kafka), has(self.webhook), has(self.liveView), has(self.driver)].exists_one(set, set)'
+                  - message: set exactly one of kafka, webhook, liveView, driver, history and archive
+                    rule: '[has(self.kafka), has(self.webhook), has(self.liveView), has(self.driver), has(self.history), has(self.archive)].exists_one(set, set)'
                 maxItems: 64
                 type: array
                 x-kubernetes-list-map-keys:

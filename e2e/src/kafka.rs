@@ -19,6 +19,7 @@ use crate::{
 };
 
 pub const TIMEOUT: Duration = Duration::from_secs(30);
+pub(crate) const JAVA: &str = "java -Xmx768m -XX:+UseSerialGC -Dorg.slf4j.simpleLogger.defaultLogLevel=warn";
 const LINKS: usize = 8;
 pub const USER: &str = "fleet";
 pub const PASSWORD: &str = "kafka-password-7Qx";
@@ -31,7 +32,7 @@ pub struct Kafka {
     pub folder: PathBuf,
     links: Mutex<Vec<Link>>,
     admin: AdminClient<DefaultClientContext>,
-    _server: Server,
+    _server: Option<Server>,
 }
 
 impl Kafka {
@@ -84,7 +85,6 @@ impl Kafka {
             transaction.state.log.min.isr=1"
         );
         fs::write(folder.join("server.properties"), settings)?;
-        let java = "java -Xmx768m -XX:+UseSerialGC -Dorg.slf4j.simpleLogger.defaultLogLevel=warn";
         let shell = |script: String| {
             let mut command = Command::new("sh");
             command.args(["-c", &script]).env("CLASSPATH", crate::tool("kafka/*")).current_dir(&folder);
@@ -92,21 +92,34 @@ impl Kafka {
         };
         let login = format!("SCRAM-SHA-256=[name={USER},password={PASSWORD}]");
         output(&mut shell(format!(
-            "{java} kafka.tools.StorageTool format -t ebbway-test-cluster-00 -c server.properties --add-scram '{login}'"
+            "{JAVA} kafka.tools.StorageTool format -t ebbway-test-cluster-00 -c server.properties --add-scram '{login}'"
         )))?;
         // The watcher outlives its shell, and acts when the pipe from this process closes.
         let watched = format!(
-            "exec 3<&0; {java} kafka.Kafka server.properties & broker=$!; (read _ <&3; kill -9 $broker; sleep 1; rm -rf \"$PWD\") & wait $broker"
+            "exec 3<&0; {JAVA} kafka.Kafka server.properties & broker=$!; (read _ <&3; kill -9 $broker; sleep 1; rm -rf \"$PWD\") & wait $broker"
         );
         let mut server = Server::start(&mut shell(watched), &folder.join("kafka.log"))?;
         let admin: AdminClient<_> = client(&address).create()?;
-        server.await_ready(|| {
-            admin
-                .inner()
-                .fetch_metadata(None, Duration::from_secs(1))
-                .is_ok_and(|found| !found.brokers().is_empty())
-        })?;
-        Ok(Self { address, secure_address, folder, links: links.into(), admin, _server: server })
+        server.await_ready(|| is_whole(&admin, 1))?;
+        Ok(Self { address, secure_address, folder, links: links.into(), admin, _server: Some(server) })
+    }
+
+    /// Only the client, for brokers that are running.
+    pub fn at(address: &str) -> Result<Self> {
+        let (secure_address, folder, links, _server) = Default::default();
+        Ok(Self {
+            address: address.into(),
+            secure_address,
+            folder,
+            links,
+            admin: client(address).create()?,
+            _server,
+        })
+    }
+
+    /// Whether so many brokers are up, and each has all of every partition.
+    pub fn is_whole(&self, brokers: usize) -> bool {
+        is_whole(&self.admin, brokers)
     }
 
     /// A way to the broker that nobody else has.
@@ -125,7 +138,7 @@ impl Kafka {
     pub fn create_topic(&self, topic: &str, partitions: i32) -> Result<()> {
         let results = block_on(
             self.admin
-                .create_topics([&NewTopic::new(topic, partitions, TopicReplication::Fixed(1))], &options()),
+                .create_topics([&NewTopic::new(topic, partitions, TopicReplication::Fixed(-1))], &options()),
         )?;
         ensure!(results[0].is_ok(), "{results:?}");
         // The broker learns of the topic a moment after the controller has answered.
@@ -140,6 +153,13 @@ impl Kafka {
             block_on(self.admin.create_partitions([&NewPartitions::new(topic, partitions)], &options()))?;
         ensure!(results[0].is_ok(), "{results:?}");
         Ok(())
+    }
+
+    pub fn delete_topic(&self, topic: &str) -> Result<()> {
+        block_on(self.admin.delete_topics(&[topic], &options()))?;
+        eventually("the topic to go", || {
+            Ok((!self.topics()?.iter().any(|other| other == topic)).then_some(()))
+        })
     }
 
     /// Deletes all that a topic holds, as retention would.
@@ -244,6 +264,14 @@ fn client(address: &str) -> ClientConfig {
         .set("socket.nagle.disable", "true")
         .set("reconnect.backoff.max.ms", "200");
     config
+}
+
+fn is_whole(admin: &AdminClient<DefaultClientContext>, brokers: usize) -> bool {
+    admin.inner().fetch_metadata(None, Duration::from_secs(1)).is_ok_and(|found| {
+        let mut partitions = found.topics().iter().flat_map(|topic| topic.partitions());
+        found.brokers().len() == brokers
+            && partitions.all(|partition| partition.isr().len() == brokers && partition.leader() >= 0)
+    })
 }
 
 fn options() -> AdminOptions {

@@ -1,11 +1,13 @@
 //! What the end-to-end tests and the benchmarks share.
 
 pub mod api;
+pub mod brokers;
 pub mod kafka;
 pub mod link;
 pub mod measure;
 pub mod mosquitto;
 pub mod postgres;
+pub mod receiver;
 pub mod redis;
 pub mod s3;
 pub mod server;

@@ -22,6 +22,7 @@ pub enum Quality {
 
 #[derive(Default)]
 struct Shared {
+    server: String,
     quality: Quality,
     streams: Vec<TcpStream>,
 }
@@ -34,11 +35,18 @@ pub struct Link {
 
 impl Link {
     pub fn to(server: &str) -> Result<Self> {
-        let (listener, server) = (TcpListener::bind("127.0.0.1:0")?, server.to_owned());
+        let listener = TcpListener::bind("127.0.0.1:0")?;
         let link = Self { address: listener.local_addr()?.to_string(), shared: Arc::default() };
+        link.lead_to(server);
         let own = link.clone();
-        thread::spawn(move || listener.incoming().flatten().for_each(|client| _ = own.join(client, &server)));
+        thread::spawn(move || listener.incoming().flatten().for_each(|client| _ = own.join(client)));
         Ok(link)
+    }
+
+    /// It ends the connections that there are.
+    pub fn lead_to(&self, server: &str) {
+        self.shared().server = server.into();
+        self.set(Quality::Up);
     }
 
     fn shared(&self) -> MutexGuard<'_, Shared> {
@@ -54,10 +62,10 @@ impl Link {
         }
     }
 
-    fn join(&self, client: TcpStream, server: &str) -> Result<()> {
+    fn join(&self, client: TcpStream) -> Result<()> {
         let mut shared = self.shared();
         if shared.quality != Quality::Down {
-            let server = TcpStream::connect(server)?;
+            let server = TcpStream::connect(&shared.server)?;
             for (from, to, loss) in
                 [(&client, &server, Quality::NoRequests), (&server, &client, Quality::NoAnswers)]
             {

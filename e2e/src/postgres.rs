@@ -3,13 +3,17 @@ use std::{
     os::unix::{fs::chown, process::CommandExt},
     path::PathBuf,
     process::Command,
+    time::Instant,
 };
 
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::server::{Server, command, free_port, output};
+use crate::{
+    measure::Usage,
+    server::{Server, command, free_port, output},
+};
 
 pub const PASSWORD: &str = "postgres-password-9Wk";
 /// The server refuses to run as root.
@@ -93,6 +97,32 @@ impl Postgres {
     pub fn sql(&self, sql: &str) -> Result<String> {
         let line = format!("psql -X -qAt -h {} -p {} -U postgres -c", self.host, self.port);
         Ok(output(program(&self.folder, &line)?.arg(sql).env("PGTZ", "UTC"))?.trim().into())
+    }
+
+    /// Of all its processes, whose shared memory counts once. The memory is that of this moment.
+    pub fn usage(&self) -> Result<Usage> {
+        let id = self.server.id();
+        let children = fs::read_to_string(format!("/proc/{id}/task/{id}/children"))?;
+        let of = |id: u32| {
+            let (usage, maps) = (
+                Usage::so_far(&[id], Instant::now()).ok()?,
+                fs::read_to_string(format!("/proc/{id}/smaps_rollup")).ok()?,
+            );
+            let kib: f64 = maps
+                .lines()
+                .find_map(|line| line.strip_prefix("Pss:")?.strip_suffix("kB"))?
+                .trim()
+                .parse()
+                .ok()?;
+            Some((usage.cpu_s, kib / 1024.0))
+        };
+        let all =
+            Vec::from_iter(children.split(' ').filter_map(|id| id.parse().ok()).chain([id]).filter_map(of));
+        Ok(Usage {
+            cpu_s: all.iter().map(|one| one.0).sum(),
+            wall_s: 0.0,
+            peak_mib: all.iter().map(|one| one.1).sum(),
+        })
     }
 
     /// Stops it as a crash would, runs a line of shell beside its folder `data`, and starts it again.

@@ -122,6 +122,10 @@ impl Server {
         output(Command::new("sh").args(["-c", &format!("kill -{name} {}", self.id())])).map(drop)
     }
 
+    pub fn is_running(&mut self) -> bool {
+        self.child.try_wait().is_ok_and(|status| status.is_none())
+    }
+
     pub fn await_exit(&mut self) -> Result<ExitStatus> {
         eventually("a process to end", || Ok(self.child.try_wait()?)).with_context(|| self.log())
     }

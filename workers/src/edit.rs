@@ -121,7 +121,7 @@ impl Target {
             if !keys.is_empty() && deployment.file.manifest.topology.history().is_some() {
                 let history = deployment.history().await?;
                 for key in keys {
-                    history.remove(&key).await?;
+                    history.remove(&key, &deployment.file.outline.not_of_vehicles).await?;
                 }
             }
             text::tell(format_args!(

@@ -51,7 +51,7 @@ pub(crate) enum Move {
 }
 
 #[inline]
-fn can_travel(from: &Fix, to: &Fix, max_speed_kmh: f64) -> bool {
+pub(crate) fn can_travel(from: &Fix, to: &Fix, max_speed_kmh: f64) -> bool {
     let range_m = (to.time.0 - from.time.0) as f64 * (max_speed_kmh * (1.0 / 3.6e6)) + POSITION_NOISE_M;
     from.point.is_within(range_m, to.point)
 }

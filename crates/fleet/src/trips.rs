@@ -10,7 +10,7 @@ use smallvec::{SmallVec, smallvec};
 
 /// A standing vehicle's fixes drift this far.
 const NEAR_M: f64 = 50.0;
-const AWAY_M: f64 = 200.0;
+pub(crate) const AWAY_M: f64 = 200.0;
 pub(crate) const STAY: Duration = Duration::from_secs(180);
 /// A shorter hop, or one within `NEAR_M` at less than walking pace, adds no distance until the vehicle has gone further.
 const DRIFT_M: f64 = 20.0;

@@ -138,7 +138,7 @@ impl Decoder {
             format!("the line is longer than {} MiB, and only its start is kept", MAX_LINE_BYTES >> 20);
         let rejection =
             Rejection::new(&self.input_name, line, Fault::Malformed, reason, &start[..start.len().min(4096)]);
-        Batch::of_rejected(vec![rejection])
+        Batch::of_rejected(vec![Rejection { is_altered: true, ..rejection }])
     }
 
     /// Looks for a date such as 31/01/2024, which shows how to read 01/02/2024. It breaks with what it

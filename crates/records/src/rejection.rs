@@ -46,17 +46,20 @@ pub struct Rejection {
     pub fault: Fault,
     pub reason: String,
     pub text: String,
+    /// The text is escaped or cut short, and might be read as a good record.
+    #[serde(skip)]
+    pub is_altered: bool,
 }
 
 impl Rejection {
     pub fn new(input: &str, line: u64, fault: Fault, reason: String, text: &[u8]) -> Self {
-        let text = text.strip_suffix(b"\r").unwrap_or(text);
+        let (text, is_altered) = (text.strip_suffix(b"\r").unwrap_or(text), str::from_utf8(text).is_err());
         // Escaping keeps the bytes that are not text, where replacing them would lose them.
         let text = text
             .utf8_chunks()
             .map(|chunk| format!("{}{}", chunk.valid(), chunk.invalid().escape_ascii()))
             .collect();
-        Self { input: input.into(), line, fault, reason, text }
+        Self { input: input.into(), line, fault, reason, text, is_altered }
     }
 }
 

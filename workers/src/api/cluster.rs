@@ -154,6 +154,7 @@ impl Servers {
             tracing::info!("serving the console on {}", porch.url()?);
             porch.serve(Api {
                 manifest: deployment.file.manifest.clone(),
+                spared: deployment.file.outline.not_of_vehicles.clone(),
                 history,
                 book: book.clone(),
                 feed: feed.clone(),

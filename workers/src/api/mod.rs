@@ -61,6 +61,8 @@ pub trait Desk: Send + Sync {
 
 pub struct Api {
     pub manifest: Manifest,
+    /// The stages whose rows stay when a vehicle is removed.
+    pub spared: Vec<String>,
     pub history: History,
     pub book: Arc<Book>,
     pub feed: Arc<Feed>,

@@ -80,7 +80,7 @@ impl Feed {
                     gathered.alerts.push(json.clone())
                 }
                 Entry::Event { is_row: false, .. } => gathered.has_a_gap = true,
-                Entry::Forget { key } => _ = gathered.positions.remove(key),
+                Entry::Forget { key, .. } => _ = gathered.positions.remove(key),
                 Entry::Event { .. } | Entry::Plate { .. } => {}
             }
         }

@@ -9,17 +9,22 @@ use axum::{
 use ebbway_fleet::Journey;
 use ebbway_geo::Point;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::json;
+use tokio::sync::Semaphore;
 use utoipa::{IntoParams, ToSchema};
 
 use super::{
-    State,
+    Api, State,
     reply::{Datum, Failure, Problem, Reply},
     vehicles::Fix,
 };
 use crate::moment::Moment;
 
 const MAX_FIXES: usize = 500_000;
+/// More would keep the other calls of its thread waiting.
+const QUICK_FIXES: usize = 10_000;
+/// The longest track takes about 100 MB while it is spelled out.
+static TURNS: Semaphore = Semaphore::const_new(3);
 
 #[derive(Default, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
@@ -77,21 +82,18 @@ struct Track {
 #[utoipa::path(
     get, path = "/vehicles/{key}/track", operation_id = "getTrack", params(("key" = String, Path), Period),
     responses(
-        (status = OK, content((Track = "application/json"), (Value = "application/geo+json"), (String = "text/csv"))),
+        (status = OK, content((Track = "application/json"), (Object = "application/geo+json"), (String = "text/csv"))),
         (status = NOT_FOUND, body = Problem),
         (status = UNPROCESSABLE_ENTITY, description = "The period has over 500,000 fixes, or ends before it starts", body = Problem)
     )
 )]
-pub async fn track(
-    api: State,
-    Path(key): Path<String>,
-    Query(Period { from, to, format, datum }): Query<Period>,
-) -> Reply<Response> {
-    if to.0 < from.0 {
+pub async fn track(api: State, Path(key): Path<String>, Query(period): Query<Period>) -> Reply<Response> {
+    let times = period.from.0..period.to.0;
+    if times.end < times.start {
         return Err(Failure::invalid("`to` is before `from`"));
     }
-    let key = api.vehicle_key(&key);
-    let mut fixes = api.history.track(&key, from.0..to.0, MAX_FIXES + 1).await?;
+    let (key, _turn) = (api.vehicle_key(&key), TURNS.acquire().await);
+    let fixes = api.history.track(&key, times, MAX_FIXES + 1).await?;
     if fixes.len() > MAX_FIXES {
         return Err(Failure::invalid(format_args!(
             "the period has over {MAX_FIXES} fixes: ask for it in parts"
@@ -99,11 +101,30 @@ pub async fn track(
     } else if fixes.is_empty() {
         api.vehicle(&key).await?;
     }
+    let (is_quick, answer) = (fixes.len() <= QUICK_FIXES, || answer(&api, key, period, fixes));
+    Ok(if is_quick { answer() } else { tokio::task::block_in_place(answer) })
+}
+
+fn answer(
+    api: &Api,
+    key: String,
+    Period { from, to, format, datum }: Period,
+    mut fixes: Vec<ebbway_records::Fix>,
+) -> Response {
     let journey =
         Journey::of(&mut fixes, api.vehicle_sources().next().and_then(|source| source.position.as_ref()));
     let map = api.map(datum);
+    // Digits past a centimetre say nothing.
+    let shift = |point: Point| {
+        let Point { lon, lat } = map.project(point);
+        if map.shifts(point) {
+            Point::new((lon * 1e7).round() / 1e7, (lat * 1e7).round() / 1e7)
+        } else {
+            point
+        }
+    };
     let stop = |&(arrival, duration): &(ebbway_records::Fix, f64)| {
-        let Point { lon, lat } = map.project(arrival.point);
+        let Point { lon, lat } = shift(arrival.point);
         Stop { time: Moment(arrival.time), duration, lat, lon }
     };
     let track = Track {
@@ -118,44 +139,41 @@ pub async fn track(
         stops: journey.stops.iter().map(stop).collect(),
         fixes: fixes
             .into_iter()
-            .map(|fix| ebbway_records::Fix { point: map.project(fix.point), ..fix }.into())
+            .map(|fix| ebbway_records::Fix { point: shift(fix.point), ..fix }.into())
             .collect(),
     };
-    let download = |kind, name| [(header::CONTENT_TYPE, kind), (header::CONTENT_DISPOSITION, name)];
-    Ok(match format {
+    let download = |kind| [(header::CONTENT_TYPE, kind), (header::CONTENT_DISPOSITION, "attachment")];
+    match format {
         Format::Json => Json(track).into_response(),
-        Format::Geojson => (
-            download("application/geo+json", "attachment; filename=track.geojson"),
-            geojson(&track).to_string(),
-        )
-            .into_response(),
-        Format::Csv => {
-            (download("text/csv", "attachment; filename=track.csv"), csv(&track.fixes)).into_response()
-        }
-    })
+        Format::Geojson => (download("application/geo+json"), geojson(&track)).into_response(),
+        Format::Csv => (download("text/csv"), csv(&track.fixes)).into_response(),
+    }
 }
 
-/// A line for the track, and a point for each stop.
-fn geojson(Track { summary, stops, fixes }: &Track) -> Value {
-    let feature =
-        |geometry, properties| json!({"type": "Feature", "geometry": geometry, "properties": properties});
+/// A line for the track, and a point for each stop. The long lists are not built as values, which would take ten times the room.
+fn geojson(Track { summary, stops, fixes }: &Track) -> String {
+    fn list<T: Serialize>(fixes: &[Fix], item: fn(&Fix) -> T) -> String {
+        serde_json::to_string(&Vec::from_iter(fixes.iter().map(item))).unwrap_or_default()
+    }
     let line = match &fixes[..] {
-        [] => Value::Null,
-        [only] => json!({"type": "Point", "coordinates": [only.lon, only.lat]}),
-        _ => {
-            json!({"type": "LineString", "coordinates": Vec::from_iter(fixes.iter().map(|fix| [fix.lon, fix.lat]))})
-        }
+        [] => "null".into(),
+        [only] => json!({"type": "Point", "coordinates": [only.lon, only.lat]}).to_string(),
+        _ => format!(r#"{{"type":"LineString","coordinates":{}}}"#, list(fixes, |fix| [fix.lon, fix.lat])),
     };
-    let (mut properties, (times, speeds)): (_, (Vec<_>, Vec<_>)) =
-        (json!(summary), fixes.iter().map(|fix| (fix.time, fix.speed)).unzip());
-    properties["coordinateProperties"] = json!({"times": times, "speeds": speeds});
-    let stops = stops.iter().map(|Stop { time, duration, lat, lon }| {
-        feature(
+    let (summary, times, speeds) =
+        (json!(summary).to_string(), list(fixes, |fix| fix.time), list(fixes, |fix| fix.speed));
+    let properties =
+        format!(r#"{{"coordinateProperties":{{"times":{times},"speeds":{speeds}}},{}"#, &summary[1..]);
+    let stops = String::from_iter(stops.iter().map(|Stop { time, duration, lat, lon }| {
+        let (point, properties) = (
             json!({"type": "Point", "coordinates": [lon, lat]}),
             json!({"type": "stop", "time": time, "duration": duration}),
-        )
-    });
-    json!({"type": "FeatureCollection", "features": Vec::from_iter([feature(line, properties)].into_iter().chain(stops))})
+        );
+        format!(",{}", json!({"type": "Feature", "geometry": point, "properties": properties}))
+    }));
+    format!(
+        r#"{{"type":"FeatureCollection","features":[{{"type":"Feature","geometry":{line},"properties":{properties}}}{stops}]}}"#
+    )
 }
 
 fn csv(fixes: &[Fix]) -> String {

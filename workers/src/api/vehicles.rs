@@ -209,9 +209,10 @@ pub async fn remove(api: State, Path(key): Path<String>) -> Reply<StatusCode> {
         }
         api.desk.change_roster(vec![Entry::Remove { terminal }]).await?;
     }
-    api.desk.edit(Edit::RemoveVehicle { key: key.as_str().into() }).await?;
-    api.history.remove(&key).await?;
-    Ok(StatusCode::NO_CONTENT)
+    // Its history goes even if its state cannot.
+    let edited = api.desk.edit(Edit::RemoveVehicle { key: key.as_str().into() }).await;
+    api.history.remove(&key, &api.spared).await?;
+    Ok(edited.map(|()| StatusCode::NO_CONTENT)?)
 }
 
 #[derive(Deserialize, ToSchema)]

@@ -195,7 +195,11 @@ impl Witness for Archivist {
         self.piles.iter_mut().try_for_each(Pile::sync)
     }
 
-    fn finish(&mut self) -> Result<()> {
-        self.piles.iter_mut().try_for_each(|pile| pile.file(&self.destination))
+    /// A file that is cut short must not replace the whole one of an earlier run.
+    fn finish(&mut self, is_complete: bool) -> Result<()> {
+        self.piles
+            .iter_mut()
+            .filter(|_| is_complete || self.fingerprint.is_none())
+            .try_for_each(|pile| pile.file(&self.destination))
     }
 }

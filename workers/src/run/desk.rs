@@ -121,7 +121,7 @@ impl RunDesk {
 #[async_trait]
 impl Desk for RunDesk {
     async fn edit(&self, edit: Edit) -> Result<()> {
-        const ENDED: &str = "the run has ended, so nothing can be changed";
+        const ENDED: &str = "the run has ended, so its fences and its state cannot be changed";
         self.report.has_changed().ok().context(ENDED)?;
         let (fences, deliveries, (done, is_done)) =
             (self.fences.clone(), self.deliveries.clone(), oneshot::channel());

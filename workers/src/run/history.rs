@@ -9,12 +9,12 @@ use std::{
 
 use anyhow::{Context, Result, anyhow};
 use crossbeam_channel::{Receiver, Sender, bounded};
-use ebbway_crds::{Interval, Sink, StreamTopologySpec};
+use ebbway_crds::{Interval, Sink};
 use ebbway_engine::KeptFix;
 use ebbway_history::{Entry, History, Parcel, Rows};
 use ebbway_local::{
+    TopologyFile,
     run::{Line, Run, Witness},
-    wall_time_before,
 };
 use futures::executor::block_on;
 
@@ -48,6 +48,7 @@ impl Inbox {
 pub struct Scribe {
     sink: Sink,
     sources: Vec<String>,
+    spared: Vec<String>,
     parcel: Parcel,
     inbox: Inbox,
     feed: Arc<Feed>,
@@ -58,9 +59,10 @@ impl Scribe {
     pub fn join(
         run: &mut Run,
         path: &Path,
-        topology: &StreamTopologySpec,
+        file: &TopologyFile,
         feed: Arc<Feed>,
     ) -> Result<(History, Inbox)> {
+        let (topology, spared) = (&file.manifest.topology, file.outline.not_of_vehicles.clone());
         let open = || {
             path.parent().map(std::fs::create_dir_all).transpose()?;
             History::in_sqlite(path)
@@ -78,6 +80,7 @@ impl Scribe {
         run.witnesses.push(Box::new(Self {
             sink,
             sources,
+            spared,
             parcel: Vec::new(),
             inbox: inbox.clone(),
             feed,
@@ -114,11 +117,7 @@ fn write(history: &History, jobs: &Receiver<Job>) -> Result<()> {
 }
 
 fn expire(history: History, retention: Interval) {
-    let expire = move || {
-        crate::gateway::on_one_thread(async {
-            Ok(history.expire(wall_time_before(Duration::ZERO), retention.0).await?)
-        })
-    };
+    let expire = move || crate::gateway::on_one_thread(async { Ok(history.expire(retention.0).await?) });
     thread::spawn(move || {
         loop {
             expire().unwrap_or_else(|error| tracing::warn!("cannot delete old history: {error:#}"));
@@ -146,7 +145,7 @@ impl Witness for Scribe {
     }
 
     fn on_removal(&mut self, key: &str) {
-        self.parcel.push(Entry::Forget { key: key.into() });
+        self.parcel.push(Entry::Forget { key: key.into(), spared: self.spared.clone() });
     }
 
     fn flush(&mut self) -> Result<()> {

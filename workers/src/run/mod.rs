@@ -146,7 +146,7 @@ impl<'a> Host<'a> {
         if path.is_none() && topology.history().is_some() {
             text::tell("note: with neither `--state` nor `--history`, a run keeps no history");
         }
-        let history = path.map(|path| Scribe::join(&mut run, &path, topology, feed.clone())).transpose()?;
+        let history = path.map(|path| Scribe::join(&mut run, &path, file, feed.clone())).transpose()?;
         Ok(Self {
             run,
             arguments,
@@ -236,7 +236,14 @@ impl<'a> Host<'a> {
         runtime.block_on(async {
             let porch = Porch::open(address, &manifest, &self.options.secrets).await?;
             let url = porch.url()?;
-            porch.serve(Api { manifest, history, book, feed: self.feed.clone(), desk });
+            porch.serve(Api {
+                manifest,
+                spared: self.file.outline.not_of_vehicles.clone(),
+                history,
+                book,
+                feed: self.feed.clone(),
+                desk,
+            });
             Ok(Some(url))
         })
     }

@@ -109,8 +109,7 @@ impl Archivist {
             if end > held.end {
                 return Err(Refusal(format!("the archive has more of {place} than Kafka, as if that were made anew; give it another `location`")).into());
             }
-            (offset, uplinks) =
-                if committed >= Some(end) || start < held.start { (end, after) } else { (start, before) };
+            (offset, uplinks) = if committed >= Some(end) { (end, after) } else { (start, before) };
         }
         let decoder = MessageDecoder::new(Schema::new(
             &source.spec,

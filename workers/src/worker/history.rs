@@ -6,7 +6,6 @@ use anyhow::Result;
 use ebbway_crds::Sink;
 use ebbway_history::{History, Rows, Writer};
 use ebbway_kafka::{Chunk, Fetcher, Subscription};
-use ebbway_local::wall_time_before;
 use tokio::{
     sync::Semaphore,
     time::{sleep, timeout},
@@ -24,6 +23,8 @@ use crate::{parcels, service::failure::persist};
 const MAX_ROWS: usize = 50_000;
 /// While there is little, it is gathered for so long.
 const LINGER: Duration = Duration::from_millis(400);
+/// How soon a rollback is noticed while there is nothing to write.
+const IDLE_CHECK: Duration = Duration::from_secs(10);
 const NEXT_CHUNK: Duration = Duration::from_millis(5);
 /// They bound the memory, and leave connections for the state store.
 const WRITES_UNDER_WAY: usize = 2;
@@ -78,7 +79,7 @@ impl Scribe {
         let expire = async {
             let retention = self.sink.history.as_ref().and_then(|history| history.retention);
             while let Some(retention) = retention.filter(|_| is_outbox && place.partition == 0) {
-                let result = self.history.expire(wall_time_before(Duration::ZERO), retention.0).await;
+                let result = self.history.expire(retention.0).await;
                 let result = result
                     .map_err(|error| warn!("cannot delete old history: {:#}", anyhow::Error::from(error)));
                 sleep(if result.is_ok() { EXPIRY_PERIOD } else { EXPIRY_PERIOD / 60 }).await;
@@ -109,7 +110,7 @@ impl Scribe {
         };
         let (mut unsettled, mut is_behind) = (None, false);
         loop {
-            let patience = if unsettled.is_some() { writer.patience() } else { Duration::MAX };
+            let patience = if unsettled.is_some() { writer.patience() } else { IDLE_CHECK };
             if let Ok(chunk) = timeout(patience, entries.next()).await {
                 let mut rows = Rows::default();
                 let mut offset = add(&mut rows, chunk?)?;
@@ -125,6 +126,8 @@ impl Scribe {
                 writer.write(&rows, offset).instrument(info_span!("history", rows = rows.count())).await?;
                 self.worker.metrics.count_stored(&self.sink.name, rows.count());
                 (unsettled, is_behind) = (Some(offset), rows.count() >= MAX_ROWS / 5);
+            } else if unsettled.is_none() {
+                writer.settle().await?;
             }
             if let Some(offset) = unsettled.take_if(|_| writer.patience().is_zero()) {
                 writer.settle().await?;

@@ -49,6 +49,7 @@ fn each_row_is_stored_once_through_kills_and_rollbacks_of_both_databases() -> Re
     let worker = site.worker()?;
     send(&site, 0)?;
     await_rows(&postgres, counts, "1000|1000|100")?;
+    site.settle()?;
     site.redis.cli("save")?;
     postgres.crash_and("cp -a data earlier")?;
     send(&site, 1)?;

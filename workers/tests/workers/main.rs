@@ -9,7 +9,6 @@ mod faults;
 mod gateway;
 mod harness;
 mod history;
-mod http;
 mod managed;
 mod operations;
 mod platform;

@@ -2,12 +2,13 @@ use anyhow::Result;
 use axum::http::StatusCode;
 use ebbway_e2e::{
     kafka::{self, TIMEOUT},
+    receiver::Receiver,
     server::{eventually, free_port},
 };
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use serde_json::{Value, json};
 
-use crate::{harness::*, http::Receiver};
+use crate::harness::*;
 
 fn send_raw(site: &Site, producer: &BaseProducer, messages: &[&[u8]]) -> Result<()> {
     messages

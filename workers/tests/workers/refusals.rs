@@ -61,3 +61,15 @@ fn a_topology_that_lacks_what_a_worker_needs() -> Result<()> {
     assert!(message.contains("needs its `columns`") && message.contains("no connection to Redis"));
     Ok(())
 }
+
+#[test]
+fn a_topic_that_was_made_anew() -> Result<()> {
+    let site = Site::new()?;
+    let worker = site.worker()?;
+    site.send(&[fix("a", 0, DEPOT)])?;
+    site.settle()?;
+    KAFKA.delete_topic(&site.name)?;
+    KAFKA.create_topic(&site.name, PARTITIONS)?;
+    assert!(worker.refusal()?.contains("as if made anew"));
+    Ok(())
+}

@@ -59,6 +59,8 @@ pub struct Plan {
     pub peers: Vec<u64>,
     /// How long after a source's last record a row stage may still have something to emit.
     pub trailing: Duration,
+    /// The stages whose keys are of sensors or groups, though they may look like those of vehicles.
+    pub not_of_vehicles: Vec<String>,
 }
 
 impl Plan {
@@ -99,7 +101,13 @@ impl Plan {
             .max();
         let segments =
             planner.segments.into_iter().map(|(segment, flow)| (segment, Arc::new(flow))).collect();
-        Ok(Self { segments, peers, trailing: trailing.unwrap_or_default() })
+        let not_of_vehicles = planner
+            .streams
+            .into_iter()
+            .filter(|stream| !stream.has_vehicle_keys)
+            .map(|stream| stream.name)
+            .collect();
+        Ok(Self { segments, peers, trailing: trailing.unwrap_or_default(), not_of_vehicles })
     }
 
     /// Looks for the mistakes that show before any input does.
@@ -193,6 +201,8 @@ impl Planner<'_> {
             keying: if is_keyed { Keying::by(vec![key.unwrap_or_default()]) } else { Keying::default() },
             timing: Timing { disorder: SOURCE_DISORDER, ..Timing::default() },
             sources: 1 << segment,
+            has_vehicle_keys: source.position.is_some()
+                || self.topology.sources.iter().all(|other| other.position.is_none()),
         };
         let mut table = event_table(&["fault", "reason", "input", "line", "text"], Knowledge::Complete);
         table.columns.drain(..2);

@@ -74,7 +74,20 @@ impl Planner<'_> {
             Some(window) => self.row_window(&mut job, select, window, spec.repeat)?,
             None => self.filter(&mut job, select, spec.repeat)?,
         };
-        Ok(Stream { name: name.into(), table, kind, segment, keying, timing: job.timing, sources })
+        let keeps_keys = |input: &Stream| {
+            input.segment == segment || job.inputs.len() > 1 || keying.object == input.keying.subject
+        };
+        let has_vehicle_keys = job.inputs.iter().any(|input| input.has_vehicle_keys && keeps_keys(input));
+        Ok(Stream {
+            name: name.into(),
+            table,
+            kind,
+            segment,
+            keying,
+            timing: job.timing,
+            sources,
+            has_vehicle_keys,
+        })
     }
 
     fn filter(

@@ -15,6 +15,8 @@ pub(super) struct Stream {
     pub timing: Timing,
     /// A bit for each source that it comes from.
     pub sources: u64,
+    /// The keys of its rows are those of vehicles, or in a topology that has none, those of a source.
+    pub has_vehicle_keys: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]

@@ -1,9 +1,11 @@
 //! Ebbway beside its peers. docs/performance.md has the methods.
 
+mod api;
 mod bare;
 mod edge;
 mod files;
 mod gateway;
+mod history;
 mod latency;
 mod report;
 mod topic;
@@ -67,6 +69,12 @@ enum Part {
     Gateway,
     /// All stages for vehicles beside `geofence` alone
     Stages,
+    /// The PostgreSQL sink beside a bare COPY
+    History,
+    /// A vehicle's day out of 6 and 60 million rows, beside the bare query
+    Track,
+    /// The latest state and the live stream, under load
+    Api,
     #[command(hide = true)]
     Bare(bare::Arguments),
 }
@@ -124,6 +132,9 @@ fn main() -> Result<()> {
         Some(Part::Edge) => edge::compare(load, folder),
         Some(Part::Gateway) => gateway::compare(load, folder),
         Some(Part::Stages) => files::compare_stages(load, folder),
+        Some(Part::History) => history::compare_writes(load, folder),
+        Some(Part::Track) => history::compare_tracks(load, folder),
+        Some(Part::Api) => api::measure(load, folder),
         Some(_) => latency::compare(load, folder),
         None => [
             files::compare,
@@ -136,6 +147,9 @@ fn main() -> Result<()> {
             edge::compare,
             gateway::compare,
             files::compare_stages,
+            history::compare_writes,
+            history::compare_tracks,
+            api::measure,
         ]
         .into_iter()
         .try_for_each(|compare| compare(load, folder)),

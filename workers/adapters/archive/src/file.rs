@@ -1,4 +1,4 @@
-//! The columns of a file. `record` is the text as it came, and a replay needs only that, `header` and `time`.
+//! The columns of a file. `record` is the text as it came, and a replay needs none that is decoded but `time`.
 
 use std::{collections::BTreeMap, ops::Range, sync::Arc};
 
@@ -7,7 +7,7 @@ use ebbway_records::{Batch, Fix, Rejection, Row, Timestamp};
 use parquet::{
     basic::{Compression, Encoding, ZstdLevel},
     column::reader::get_typed_column_reader,
-    data_type::{ByteArray, ByteArrayType, DataType, DoubleType, Int64Type},
+    data_type::{BoolType, ByteArray, ByteArrayType, DataType, DoubleType, Int64Type},
     file::{
         properties::{EnabledStatistics, WriterProperties},
         reader::{FileReader, RowGroupReader, SerializedFileReader},
@@ -27,8 +27,11 @@ const SCHEMA: &str = "message record {
     optional double speed;
     optional binary record (STRING);
     optional binary header (STRING);
+    optional boolean mangled;
 }";
 const DAY_US: i64 = 86_400_000_000;
+const MANY_DAYS: usize = 64;
+const FEW_RECORDS: usize = 100;
 const FULL_BYTES: usize = 16 << 20;
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -36,6 +39,7 @@ pub struct Record<'a> {
     /// For one that could not be decoded, any time of the day that it is filed under.
     time: Timestamp,
     is_decoded: bool,
+    is_mangled: bool,
     key: &'a str,
     fix: Option<Fix>,
     pub text: &'a [u8],
@@ -51,6 +55,7 @@ impl<'a> Record<'a> {
         Self {
             time,
             is_decoded,
+            is_mangled: false,
             key: batch.key(row),
             fix,
             text: text.strip_suffix(b"\r").unwrap_or(text),
@@ -64,13 +69,22 @@ impl<'a> Record<'a> {
     }
 
     pub fn of_rejection(rejection: &'a Rejection, now: Timestamp) -> Self {
-        Self { time: now, is_decoded: false, key: "", fix: None, text: rejection.text.as_bytes(), header: 0 }
+        Self {
+            time: now,
+            is_decoded: false,
+            is_mangled: rejection.is_altered,
+            key: "",
+            fix: None,
+            text: rejection.text.as_bytes(),
+            header: 0,
+        }
     }
 }
 
-pub(crate) struct Held {
+struct Held {
     time: Timestamp,
     is_decoded: bool,
+    is_mangled: bool,
     fix: Option<Fix>,
     key: Range<u32>,
     text: Range<u32>,
@@ -107,23 +121,29 @@ impl Records {
         self.text.clear();
     }
 
-    pub fn push(&mut self, Record { time, is_decoded, key, fix, text, header }: Record) {
+    pub fn push(&mut self, Record { time, is_decoded, is_mangled, key, fix, text, header }: Record) {
         let [key, text] = [key, &String::from_utf8_lossy(text)].map(|text| {
             self.text.push_str(text);
             (self.text.len() - text.len()) as u32..self.text.len() as u32
         });
-        self.held.push(Held { time, is_decoded, fix, key, text, header: header as u32 });
+        self.held.push(Held { time, is_decoded, is_mangled, fix, key, text, header: header as u32 });
     }
 
-    pub(crate) fn by_day(&self) -> BTreeMap<Timestamp, Vec<&Held>> {
-        let mut days = BTreeMap::<_, Vec<_>>::new();
+    /// The contents of a file for each day. Where wrong clocks would make very many, the small ones have no day.
+    pub(crate) fn files(&self) -> impl Iterator<Item = (Option<Timestamp>, Result<Vec<u8>, Error>)> {
+        let day_of = |held: &Held| Timestamp(held.time.0.div_euclid(DAY_US).saturating_mul(DAY_US));
+        let (mut counts, mut files) = (BTreeMap::new(), BTreeMap::<_, Vec<_>>::new());
+        self.held.iter().for_each(|held| *counts.entry(day_of(held)).or_insert(0) += 1);
         for held in &self.held {
-            days.entry(Timestamp(held.time.0.div_euclid(DAY_US) * DAY_US)).or_default().push(held);
+            let day =
+                Some(day_of(held)).filter(|day| counts.len() <= MANY_DAYS || counts[day] >= FEW_RECORDS);
+            files.entry(day).or_default().push(held);
         }
-        days
+        let text = Bytes::copy_from_slice(self.text.as_bytes());
+        files.into_iter().map(move |(day, rows)| (day, self.encode(&rows, &text)))
     }
 
-    pub(crate) fn encode(&self, rows: &[&Held]) -> Result<Vec<u8>, Error> {
+    fn encode(&self, rows: &[&Held], all: &Bytes) -> Result<Vec<u8>, Error> {
         let properties = WriterProperties::builder()
             .set_compression(Compression::ZSTD(ZstdLevel::default()))
             .set_dictionary_enabled(false)
@@ -136,7 +156,7 @@ impl Records {
             Arc::new(parse_message_type(SCHEMA)?),
             Arc::new(properties.build()),
         )?;
-        let (mut group, all) = (file.next_row_group()?, Bytes::copy_from_slice(self.text.as_bytes()));
+        let mut group = file.next_row_group()?;
         let text =
             |span: &Range<u32>| Some(ByteArray::from(all.slice(span.start as usize..span.end as usize)));
         write_column::<Int64Type>(&mut group, rows, |row| row.is_decoded.then_some(row.time.0))?;
@@ -150,6 +170,7 @@ impl Records {
         write_column::<ByteArrayType>(&mut group, rows, |row| {
             self.headers.get(row.header as usize).cloned()
         })?;
+        write_column::<BoolType>(&mut group, rows, |row| Some(row.is_mangled))?;
         group.close()?;
         Ok(file.into_inner()?)
     }
@@ -187,10 +208,16 @@ pub fn read(file: Bytes, mut visit: impl FnMut(Stored)) -> Result<(), Error> {
         let group = &*file.get_row_group(group)?;
         let (texts, headers) =
             (read_column::<ByteArrayType>(group, "record")?, read_column::<ByteArrayType>(group, "header")?);
+        let mut mangled = read_column::<BoolType>(group, "mangled")?.into_iter();
         for ((time, text), header) in
             read_column::<Int64Type>(group, "time")?.into_iter().zip(&texts).zip(&headers)
         {
             let [text, header] = [text, header].map(|cell| cell.as_ref().map_or(&[][..], ByteArray::data));
+            let text = if mangled.next().flatten() == Some(true) {
+                b"(a record that was too long, or not text)"
+            } else {
+                text
+            };
             visit(Stored { time: time.map(Timestamp), text, header });
         }
     }

@@ -18,6 +18,9 @@ use object_store::{
 };
 pub use spans::Spans;
 
+/// Other tools read it as null.
+const NO_DAY: &str = "day=__HIVE_DEFAULT_PARTITION__";
+
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
@@ -76,9 +79,10 @@ impl Archive {
 
     /// Writes a file for each day. Within a day, the order of names is that of the records.
     pub async fn write(&self, source: &str, name: &str, records: &Records) -> Result<(), Error> {
-        for (day, rows) in records.by_day() {
-            let path = Path::from_iter([source, &day_of(day), &format!("{name}.parquet")]);
-            self.0.put(&path, records.encode(&rows)?.into()).await?;
+        for (day, file) in records.files() {
+            let path =
+                Path::from_iter([source, &day.map_or(NO_DAY.into(), day_of), &format!("{name}.parquet")]);
+            self.0.put(&path, file?.into()).await?;
         }
         Ok(())
     }
@@ -88,7 +92,7 @@ impl Archive {
         let (days, mut files) =
             (day_of(period.start)..=day_of(Timestamp(period.end.0.saturating_sub(1))), Vec::new());
         for folder in self.0.list_with_delimiter(Some(&source.into())).await?.common_prefixes {
-            if folder.filename().is_some_and(|day| days.contains(&day.to_owned())) {
+            if folder.filename().is_some_and(|day| day == NO_DAY || days.contains(&day.to_owned())) {
                 let found: Vec<_> = self.0.list(Some(&folder)).try_collect().await?;
                 let found = found.into_iter().filter(|file| file.location.extension() == Some("parquet"));
                 files.extend(found.map(|file| file.location.to_string()));

@@ -29,9 +29,10 @@ pub enum Entry {
         key: CompactString,
         plate: String,
     },
-    /// Deletes what came before of one vehicle.
+    /// Deletes what came before of one vehicle, but for the rows of some stages.
     Forget {
         key: CompactString,
+        spared: Vec<String>,
     },
 }
 

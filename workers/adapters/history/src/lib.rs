@@ -9,7 +9,10 @@ mod queries;
 mod sqlite;
 mod writer;
 
-use std::{path::Path, time::Duration};
+use std::{
+    path::Path,
+    time::{Duration, SystemTime},
+};
 
 use ebbway_postgres::Postgres;
 use ebbway_records::Timestamp;
@@ -46,6 +49,10 @@ impl Error {
     }
 }
 
+fn now() -> Timestamp {
+    Timestamp(0) + SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
+}
+
 #[derive(Clone)]
 pub struct History(Database);
 
@@ -59,9 +66,9 @@ impl History {
         Ok(Self(Database::Sqlite(Sqlite::open(path)?.into())))
     }
 
-    /// Deletes what is dated more than `retention` before `now`, by whole days of UTC.
-    pub async fn expire(&self, now: Timestamp, retention: Duration) -> Result<(), Error> {
-        let before = postgres::start_of_day(Timestamp(now.0.saturating_sub((Timestamp(0) + retention).0)));
+    /// Deletes what is dated more than `retention` ago, by whole days of UTC.
+    pub async fn expire(&self, retention: Duration) -> Result<(), Error> {
+        let before = postgres::start_of_day(Timestamp(now().0.saturating_sub((Timestamp(0) + retention).0)));
         match &self.0 {
             Database::Postgres(postgres) => postgres::expire(postgres, before).await?,
             Database::Sqlite(sqlite) => sqlite.expire(before).await?,

@@ -49,7 +49,7 @@ SELECT id, stage, key, time - (details ->> 'duration')::float8 * interval '1 s' 
     (details ->> 'distance')::float8 AS distance, (details ->> 'duration')::float8 AS duration, (details ->> 'peak')::float8 AS peak
 FROM events WHERE type = 'trip.end';
 
-CREATE FUNCTION add_day(parent text, first timestamptz) RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION add_day(parent text, first timestamptz) RETURNS void LANGUAGE plpgsql SET lock_timeout = '200ms' AS $$
 DECLARE
     part text := parent || to_char(first AT TIME ZONE 'UTC', '"_"YYYYMMDD');
     next timestamptz := first + interval '24 h';
@@ -64,6 +64,9 @@ BEGIN
         parent || '_other', part
     ) USING first, next;
     EXECUTE format('ALTER TABLE %I ATTACH PARTITION %I FOR VALUES FROM (%L) TO (%L)', parent, part, first, next);
+EXCEPTION WHEN lock_not_available THEN
+    -- A long query is in the way. The rows go to the default partition, and a later call moves them.
+    RETURN;
 END $$;
 
 CREATE PROCEDURE expire(before timestamptz) LANGUAGE plpgsql AS $$

@@ -1,6 +1,6 @@
 //! Rows go in by binary COPY: straight into their table if they are new, and else through a temporary one.
 
-use std::{collections::BTreeMap, pin::pin, time::SystemTime};
+use std::{collections::BTreeMap, pin::pin};
 
 use bytes::{BufMut, BytesMut};
 use ebbway_postgres::{Postgres, Transaction};
@@ -20,6 +20,8 @@ pub(crate) const MIGRATIONS: [&str; 1] = [include_str!("postgres-1.sql")];
 const DAY_US: i64 = 86_400_000_000;
 /// The server counts from 2000.
 const EPOCH_US: i64 = 946_684_800_000_000;
+/// Either side of 1970, and within what the server takes.
+const TIMES_US: i64 = 6000 * 365 * DAY_US;
 /// A day gets a partition if it is this near, or has this many rows in one write. So wrong clocks make none.
 const NEAR_DAYS: i64 = 31;
 const MANY_ROWS: usize = 500;
@@ -37,7 +39,7 @@ impl Cell<'_> {
             Self::Json(text) => out.extend([&[1][..], text.as_bytes()].concat()),
             Self::Integer(number) => out.put_i64(*number),
             Self::Real(number) => out.put_f64(*number),
-            Self::Time(time) => out.put_i64(time.0 - EPOCH_US),
+            Self::Time(time) => out.put_i64(time.0.clamp(-TIMES_US, TIMES_US) - EPOCH_US),
         }
         IsNull::No
     }
@@ -123,8 +125,7 @@ pub(crate) async fn write(postgres: &Postgres, steps: &[Step<'_>]) -> Result<(),
 
 /// The tables that are partitioned have their time first.
 async fn add_days(postgres: &Postgres, table: &Table, cells: &[Cell<'_>]) -> Result<(), Error> {
-    let (now_us, mut days) =
-        (SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as i64, BTreeMap::new());
+    let (now_us, mut days) = (crate::now().0, BTreeMap::new());
     for cell in cells.iter().step_by(table.width()) {
         if let Cell::Time(time) = cell {
             *days.entry(start_of_day(*time)).or_insert(0) += 1;

@@ -21,7 +21,7 @@ const MIGRATIONS: [&str; 1] = [include_str!("sqlite-1.sql")];
 const READERS: usize = 4;
 const EXPIRED_AT_ONCE: usize = 10_000;
 /// Each vehicle on the road has a page that is being added to.
-const SETTINGS: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = FAST;
+const SETTINGS: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON;
     PRAGMA cache_size = -32768; PRAGMA wal_autocheckpoint = 16384; PRAGMA journal_size_limit = 134217728";
 
 pub(crate) struct Sqlite {
@@ -122,6 +122,7 @@ impl Sqlite {
         for step in steps {
             match step {
                 Step::Insert { table: table @ Table { name, columns, on_conflict }, cells, .. } => {
+                    let on_conflict = on_conflict.replace("now()", "unixepoch()");
                     let values = vec!["?"; table.width()].join(",");
                     let mut insert = transaction.prepare_cached(&format!(
                         "INSERT INTO {name} ({columns}) VALUES ({values}) ON CONFLICT {on_conflict}"
@@ -140,6 +141,11 @@ impl Sqlite {
             }
         }
         Ok(transaction.commit()?)
+    }
+
+    /// The log holds earlier copies of pages.
+    pub fn empty_log(&self) -> Result<(), Error> {
+        Ok(lock(&self.writer).execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")?)
     }
 
     /// In small transactions, so that new rows need not wait.

@@ -16,7 +16,7 @@ use foldhash::HashMap;
 
 use crate::{
     Entry, Error, Event, History,
-    database::{Cell, Step, Table},
+    database::{Cell, Database, Step, Table},
     entry::storable,
     queries::letters,
 };
@@ -29,10 +29,12 @@ const EVENTS: Table = Table {
     on_conflict: "DO NOTHING",
 };
 const RESULTS: Table = Table { name: "results", ..EVENTS };
+/// A time in the future must not keep a vehicle where it is.
 const LATEST: Table = Table {
     name: "vehicles",
     columns: "key, time, lat, lon, speed",
-    on_conflict: "(key) DO UPDATE SET time = excluded.time, lat = excluded.lat, lon = excluded.lon, speed = excluded.speed",
+    on_conflict: "(key) DO UPDATE SET time = excluded.time, lat = excluded.lat, lon = excluded.lon, speed = excluded.speed
+        WHERE vehicles.time IS NULL OR vehicles.time <= excluded.time OR vehicles.time > now()",
 };
 const PLATES: Table = Table {
     name: "vehicles",
@@ -43,8 +45,8 @@ const PLATES: Table = Table {
 /// A plate from a user stays, as it may be that of a new enrolment.
 const FORGET: [&str; 5] = [
     "DELETE FROM fixes WHERE key = $1",
-    "DELETE FROM events WHERE substr(key, 1, 256) = substr($1, 1, 256) AND key = $1",
-    "DELETE FROM results WHERE substr(key, 1, 256) = substr($1, 1, 256) AND key = $1",
+    "DELETE FROM events WHERE substr(key, 1, 256) = substr($1, 1, 256) AND key = $1 AND replace($2, ' ' || stage || ' ', '') = $2",
+    "DELETE FROM results WHERE substr(key, 1, 256) = substr($1, 1, 256) AND key = $1 AND replace($2, ' ' || stage || ' ', '') = $2",
     "DELETE FROM vehicles WHERE key = $1 AND coalesce(plate_from, '') <> 'user'",
     "UPDATE vehicles SET time = NULL, lat = NULL, lon = NULL, speed = NULL WHERE key = $1",
 ];
@@ -58,7 +60,7 @@ pub struct Rows {
     events: Vec<Event>,
     plates: BTreeMap<CompactString, String>,
     /// They are deleted first.
-    forgotten: Vec<CompactString>,
+    forgotten: Vec<(CompactString, Vec<String>)>,
     count: usize,
 }
 
@@ -73,11 +75,13 @@ impl Rows {
             Entry::Fixes { source, fixes } => self.fixes.push((source, fixes)),
             Entry::Event { time, json, .. } => self.events.extend(Event::parse(time, &json)),
             Entry::Plate { key, plate } => _ = self.plates.insert(key, plate),
-            Entry::Forget { key } => {
+            Entry::Forget { key, spared } => {
                 self.fixes.iter_mut().for_each(|(_, fixes)| fixes.retain(|fix| fix.key != key));
-                self.events.retain(|event| event.key.as_deref() != Some(&storable(&key)));
+                self.events.retain(|event| {
+                    event.key.as_deref() != Some(&storable(&key)) || spared.contains(&event.stage)
+                });
                 self.plates.remove(&key);
-                self.forgotten.push(key);
+                self.forgotten.push((key, spared));
             }
         }
     }
@@ -117,7 +121,7 @@ impl Rows {
             plates(self.plates.iter().map(|(key, plate)| (key.as_str(), Some(plate.as_str()))), "terminal");
         let inserts =
             [self.fixes(false), self.fixes(true), self.events(&EVENTS), self.events(&RESULTS), plates];
-        self.forgotten.iter().flat_map(|key| forget(key)).chain(inserts)
+        self.forgotten.iter().flat_map(|(key, spared)| forget(key, spared)).chain(inserts)
     }
 }
 
@@ -125,8 +129,11 @@ fn fix_cells(fix: &Fix) -> [Cell<'static>; 4] {
     [fix.time.into(), fix.point.lat.into(), fix.point.lon.into(), fix.speed_kmh.into()]
 }
 
-fn forget(key: &str) -> [Step<'_>; 5] {
-    FORGET.map(|sql| Step::Execute(sql, vec![key.into()]))
+fn forget<'a>(key: &'a str, spared: &[String]) -> [Step<'a>; 5] {
+    let spared = || format!(" {} ", spared.join(" ")).into();
+    FORGET.map(|sql| {
+        Step::Execute(sql, [key.into()].into_iter().chain(sql.contains("$2").then(spared)).collect())
+    })
 }
 
 fn plates<'a>(plates: impl Iterator<Item = (&'a str, Option<&'a str>)>, from: &'static str) -> Step<'a> {
@@ -181,10 +188,11 @@ impl History {
         self.0.write(&[plates(vehicles, "user")]).await
     }
 
-    /// Deletes all of a vehicle.
-    pub async fn remove(&self, key: &str) -> Result<(), Error> {
+    /// Deletes all of a vehicle. The keys of the `spared` stages are not those of vehicles.
+    pub async fn remove(&self, key: &str, spared: &[String]) -> Result<(), Error> {
         let last = Step::Execute("DELETE FROM vehicles WHERE key = $1", vec![key.into()]);
-        self.0.write(&Vec::from_iter(forget(key).into_iter().chain([last]))).await
+        self.0.write(&Vec::from_iter(forget(key, spared).into_iter().chain([last]))).await?;
+        if let Database::Sqlite(sqlite) = &self.0 { sqlite.empty_log() } else { Ok(()) }
     }
 }
 
@@ -196,11 +204,15 @@ impl Writer {
         );
         steps.extend(rows.steps());
         self.history.0.write(&steps).await?;
-        rows.forgotten.iter().for_each(|key| _ = self.latest.remove(storable(key).as_ref()));
+        rows.forgotten.iter().for_each(|(key, _)| _ = self.latest.remove(storable(key).as_ref()));
+        let now = crate::now();
         for KeptFix { key, fix, .. } in
             rows.fixes.iter().flat_map(|(_, fixes)| fixes).filter(|kept| !kept.is_late)
         {
-            self.latest.insert(storable(key).into(), *fix);
+            let latest = self.latest.entry(storable(key).into()).or_insert(*fix);
+            if latest.time < fix.time || latest.time > now {
+                *latest = *fix;
+            }
         }
         Ok(())
     }

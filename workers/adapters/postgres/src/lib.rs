@@ -32,6 +32,8 @@ pub enum Error {
     Busy,
     #[error("the tables of the {0} have version {1}, and this version of Ebbway knows only {2}")]
     Newer(&'static str, i32, usize),
+    #[error("the database has the encoding {0}, and must have UTF8")]
+    Encoding(String),
     #[error("`{0}` is too long for a schema: set `connections.postgres.schema`")]
     LongName(String),
     #[error("the schema `{0}` is that of the prefix {1}: set `connections.postgres.schema`")]
@@ -114,6 +116,10 @@ impl Postgres {
     /// Runs those of `steps` that the tables of `subject` have not had, all or none.
     pub async fn migrate(&self, subject: &'static str, steps: &[&str]) -> Result<(), Error> {
         let (mut client, schema) = (self.client().await?, &self.schema);
+        let encoding: String = client.query_one("SHOW server_encoding", &[]).await?.try_get(0)?;
+        if encoding != "UTF8" {
+            return Err(Error::Encoding(encoding));
+        }
         let transaction = client.transaction().await?;
         transaction.execute("SELECT pg_advisory_xact_lock(hashtext($1))", &[schema]).await?;
         // Asked first, as the schema may have been made for a user who can make none.

@@ -42,11 +42,12 @@ const COMMIT: &str = "WITH s AS (
     )
     SELECT FROM s UNION ALL SELECT FROM state_shards WHERE name = $1 AND owner = $2 AND checkpoint = $3 + 1";
 
+type Slot<'a> = Cow<'a, [u8]>;
 type Parameters<'a> = [&'a (dyn ToSql + Sync)];
 
 pub struct PostgresStore(Postgres);
 
-fn slot(key: &str) -> Cow<'_, [u8]> {
+fn slot(key: &str) -> Slot<'_> {
     match key.as_bytes().get(..SLOT_BYTES) {
         Some(start) => [start, &xxh3_128(key.as_bytes()).to_be_bytes()].concat().into(),
         None => key.as_bytes().into(),
@@ -54,7 +55,7 @@ fn slot(key: &str) -> Cow<'_, [u8]> {
 }
 
 /// The columns `slot` and `long_key`.
-fn key_columns<'a>(keys: impl Iterator<Item = &'a Key>) -> (Vec<Cow<'a, [u8]>>, Vec<Option<&'a [u8]>>) {
+fn key_columns<'a>(keys: impl Iterator<Item = &'a Key>) -> (Vec<Slot<'a>>, Vec<Option<&'a [u8]>>) {
     keys.map(|key| (slot(key), (key.len() >= SLOT_BYTES).then(|| key.as_bytes()))).unzip()
 }
 

@@ -1,4 +1,4 @@
-//! A TLS connector from a spec's settings, for Redis and MQTT alike.
+//! A TLS connector from a spec's settings, for Redis, PostgreSQL and MQTT alike.
 
 use ebbway_crds::{Secrets, Tls};
 use native_tls::{Certificate, Identity, TlsConnector};

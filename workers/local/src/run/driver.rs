@@ -165,15 +165,16 @@ impl Driver {
             }
         };
         self.drain()?;
-        self.position.is_finished = matches!(ending, Ending::Complete);
+        let is_complete = matches!(ending, Ending::Complete);
+        self.position.is_finished = is_complete;
         if keeps_state {
-            self.outlet.tell(|witness| witness.finish())?;
+            self.outlet.tell(|witness| witness.finish(is_complete))?;
             self.checkpoint()?;
         } else if self.position.is_finished {
             self.complete(Work::Close(self.position.clock.now().unwrap_or(Timestamp::MIN)))?;
         }
         self.tally()?;
-        self.outlet.tell(|witness| witness.finish())?;
+        self.outlet.tell(|witness| witness.finish(is_complete))?;
         Ok(ending)
     }
 

@@ -92,7 +92,8 @@ pub trait Witness {
         Ok(())
     }
 
-    fn finish(&mut self) -> Result<()> {
+    /// `is_complete` if the input was read to its end.
+    fn finish(&mut self, is_complete: bool) -> Result<()> {
         self.sync()
     }
 }

@@ -114,19 +114,18 @@ impl<'a> Run<'a> {
     }
 
     pub fn input_facts(&self) -> Result<Vec<InputFacts>> {
-        let facts = |(index, (name, &source)): (usize, (String, _))| {
-            let file = self
-                .inputs
-                .files
-                .get(index)
-                .filter(|_| !self.manifest.topology.sources[source as usize].format.is_json());
-            Ok(InputFacts {
-                name: name.into(),
-                source,
-                header: file.map(|file| file.header()).transpose()?.flatten(),
-            })
-        };
-        self.inputs.names().into_iter().zip(&self.inputs.sources).enumerate().map(facts).collect()
+        let Inputs { files, sources, .. } = &self.inputs;
+        let facts =
+            self.inputs.names().into_iter().zip(sources).enumerate().map(|(index, (name, &source))| {
+                let csv =
+                    files.get(index).filter(|_| !self.manifest.topology.sources[source].format.is_json());
+                Ok(InputFacts {
+                    name: name.into(),
+                    source,
+                    header: csv.map(|file| file.header()).transpose()?.flatten(),
+                })
+            });
+        facts.collect()
     }
 
     /// The same only for a run that reads the same records in the same order.

@@ -62,7 +62,10 @@ impl Task<'_> {
                     if KeyHash::of(key.as_bytes()).partition(partitions) == number {
                         self.stint.partition.remove(&key, &mut self.stint.output).await?;
                         self.stint.emit().await?;
-                        self.stint.send_history(&mut vec![ebbway_history::Entry::Forget { key }]).await?;
+                        let spared = self.worker.deployment.file.outline.not_of_vehicles.clone();
+                        self.stint
+                            .send_history(&mut vec![ebbway_history::Entry::Forget { key, spared }])
+                            .await?;
                     }
                 }
             }
