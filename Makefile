@@ -8,7 +8,7 @@ EBBWAY := $(TARGET)/release/ebbway
 MAVEN := mvn --batch-mode --quiet --file e2e/peers/pom.xml
 CRDGEN := cargo run --locked --quiet --package ebbway-crds --features crdgen --
 
-.PHONY: build demo test lint e2e edge test-arm fuzz crds bench
+.PHONY: build demo test lint e2e edge test-arm faults fuzz crds bench
 .NOTPARALLEL:
 
 build:
@@ -56,6 +56,12 @@ lint:
 	@rm -rf $(TARGET)/crds && mkdir -p $(TARGET)/crds
 	$(CRDGEN) $(TARGET)/crds
 	@diff --recursive crds/generated $(TARGET)/crds || { echo "the CRDs are stale: run make crds"; exit 1; }
+
+# The mixes, and then the scenarios that other suites have.
+faults:
+	@scripts/provide rust node java redis kafka postgres archive devices
+	cargo test --locked --workspace --test faults -- --include-ignored --nocapture --test-threads 2
+	cargo test --locked --workspace --lib --test workers --test agent -- refusals:: wrong_clocks reconnects a_day_offline spool
 
 FUZZ_SECONDS ?= 300
 HOST = $(shell rustc --print host-tuple)

@@ -218,6 +218,20 @@ impl Kafka {
             .sum())
     }
 
+    /// Waits until a group has committed all of a topic, for as long as `reader` makes progress.
+    pub fn await_group(&self, reader: &mut Server, group: &str, topic: &str) -> Result<()> {
+        let (group, size) = (self.consumer(group)?, self.size(topic)?);
+        let mut committed = self.committed(&group, topic).unwrap_or(0);
+        while committed < size {
+            let before = committed;
+            reader.await_ready(|| {
+                committed = self.committed(&group, topic).unwrap_or(before);
+                committed > before
+            })?;
+        }
+        Ok(())
+    }
+
     /// Every JSON value in a topic that has no gaps.
     pub fn read(&self, topic: &str) -> Result<Vec<serde_json::Value>> {
         let (consumer, size) = (self.consumer("reader")?, self.size(topic)?);

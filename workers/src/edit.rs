@@ -1,20 +1,16 @@
 //! `ebbway fence` and `ebbway vehicle`: changes to a running topology.
 
-use std::{collections::BTreeMap, path::PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use ebbway_fleet::Edit;
-use ebbway_geo::geojson::Feature;
 use ebbway_kafka::Fetcher;
 use ebbway_local::text;
 use ebbway_records::canonical_key;
 use ebbway_sdo::Key;
 use ebbway_tables::Customs;
 
-use crate::{
-    fences,
-    service::{self, Deployment, SecretFolder, book::Book},
-};
+use crate::service::{self, Deployment, SecretFolder, book::Book};
 
 #[derive(clap::Args)]
 pub struct Target {
@@ -78,14 +74,10 @@ fn keys(texts: &[String]) -> Vec<Key> {
 pub fn fence(command: &FenceCommand, customs: &Customs) -> Result<()> {
     let (target, edits) = match command {
         FenceCommand::Set { target, paths } => {
-            let mut named = BTreeMap::<Key, Vec<Feature>>::new();
-            fences::read_files(paths, |mut feature| {
-                feature.fence.name = key(&feature.fence.name);
-                named.entry(feature.fence.name.clone()).or_default().push(feature);
-                Ok(())
-            })?;
-            ensure!(!named.is_empty(), "the files have no fences");
-            (target, named.into_iter().map(|(name, features)| Edit::SetFence { name, features }).collect())
+            let mut edits = Book::of_files(paths)?.into_edits().peekable();
+            ensure!(edits.peek().is_some(), "the files have no fences");
+            return target
+                .submit(customs, async |deployment| deployment.submit(edits).await.map(|(count, _)| count));
         }
         FenceCommand::Assign(Assignment { target, fence, vehicles }) => {
             (target, vec![Edit::Assign { name: key(fence), vehicles: keys(vehicles) }])
@@ -98,52 +90,45 @@ pub fn fence(command: &FenceCommand, customs: &Customs) -> Result<()> {
             keys(fences).into_iter().map(|name| Edit::SetFence { name, features: Vec::new() }).collect(),
         ),
     };
-    target.submit(edits, customs)
+    target.submit(customs, async |deployment| {
+        let (book, log) = (Book::open(&deployment.file, &[])?, deployment.control_log().await?);
+        let fetcher = Fetcher::start(&deployment.settings, &deployment.prefix)?;
+        fetcher.read(&log, deployment.cluster.offsets(&log).await?, |record| book.follow(record)).await?;
+        edits.iter().try_for_each(|edit| book.check(edit))?;
+        Ok(deployment.submit(edits.into_iter().map(Ok)).await?.0)
+    })
 }
 
 pub fn vehicle(
     VehicleCommand::Remove { target, vehicles }: &VehicleCommand,
     customs: &Customs,
 ) -> Result<()> {
-    target.submit(keys(vehicles).into_iter().map(|key| Edit::RemoveVehicle { key }).collect(), customs)
+    target.submit(customs, async |deployment| {
+        let (count, _) =
+            deployment.submit(keys(vehicles).into_iter().map(|key| Ok(Edit::RemoveVehicle { key }))).await?;
+        if deployment.file.manifest.topology.history().is_some() {
+            let history = deployment.history().await?;
+            for key in keys(vehicles) {
+                history.remove(&key, &deployment.file.outline.not_of_vehicles).await?;
+            }
+        }
+        Ok(count)
+    })
 }
 
 impl Target {
-    /// Returns once the edits are durable. Workers apply them a moment later.
-    fn submit(&self, edits: Vec<Edit>, customs: &Customs) -> Result<()> {
+    /// `send` returns the number of its edits.
+    fn submit(&self, customs: &Customs, send: impl AsyncFnOnce(&Deployment) -> Result<u64>) -> Result<()> {
         service::start_logging();
         service::run(async {
             let deployment = Deployment::load(&self.file, &self.secrets, customs)?;
-            check_names(&deployment, &edits).await?;
-            let (count, keys) =
-                (edits.len(), Vec::from_iter(edits.iter().filter_map(Edit::removed_vehicle).cloned()));
-            deployment.submit(edits).await?;
-            if !keys.is_empty() && deployment.file.manifest.topology.history().is_some() {
-                let history = deployment.history().await?;
-                for key in keys {
-                    history.remove(&key, &deployment.file.outline.not_of_vehicles).await?;
-                }
-            }
+            let count = send(&deployment).await?;
             text::tell(format_args!(
                 "recorded {} in {}",
-                text::count(count as u64, "change"),
+                text::count(count, "change"),
                 deployment.name("control")
             ));
             Ok(())
         })
     }
-}
-
-async fn check_names(deployment: &Deployment, edits: &[Edit]) -> Result<()> {
-    let needs_no_fence = |edit: &Edit| {
-        matches!(edit, Edit::SetFence { features, .. } if !features.is_empty())
-            || edit.removed_vehicle().is_some()
-    };
-    if edits.iter().all(needs_no_fence) {
-        return Ok(());
-    }
-    let (book, log) = (Book::open(&deployment.file, &[])?, deployment.control_log().await?);
-    let fetcher = Fetcher::start(&deployment.settings, &deployment.prefix)?;
-    fetcher.read(&log, deployment.cluster.offsets(&log).await?, |record| book.follow(record)).await?;
-    edits.iter().try_for_each(|edit| book.check(edit))
 }

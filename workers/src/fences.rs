@@ -21,15 +21,15 @@ use ebbway_local::{
 use ebbway_sdo::Cause;
 use futures::executor::block_on;
 
-/// The fences of the topology and of `paths`. Those for some vehicles only go to a temporary store.
-pub fn registry(file: &TopologyFile, paths: &[PathBuf]) -> Result<Registry> {
-    let mut registry = block_on(Registry::new(Arc::new(EmbeddedStore::scratch()?))).map_err(unstorable)?;
+/// The fences of the topology and of `paths`. Those for some vehicles only go to `scratch`.
+pub fn registry(file: &TopologyFile, paths: &[PathBuf], scratch: Arc<EmbeddedStore>) -> Result<Registry> {
+    let mut registry = block_on(Registry::new(scratch)).map_err(unstorable)?;
     read(file, paths, |feature| block_on(registry.add(feature)).map_err(unstorable))?;
     Ok(registry)
 }
 
 pub fn unstorable(cause: Cause) -> anyhow::Error {
-    anyhow::Error::from_boxed(cause).context("cannot store the fences")
+    anyhow::Error::from_boxed(cause).context("cannot use the stored fences")
 }
 
 pub fn read(

@@ -2,6 +2,7 @@
 
 mod alarms;
 mod catalogue;
+mod editor;
 mod fatigue;
 mod geofence;
 mod harsh;
@@ -14,6 +15,8 @@ mod route;
 mod trips;
 
 pub use catalogue::Catalogue;
+pub use editor::{Edit, Editor};
 pub use journey::Journey;
+pub use library::{Library, Summary};
 pub use pipeline::add_stages;
-pub use registry::{Edit, Registry};
+pub use registry::Registry;

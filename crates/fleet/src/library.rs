@@ -1,27 +1,34 @@
-//! The fences of particular vehicles, kept in a store and loaded with those vehicles' state.
+//! Fences that are kept in a store, so that those of particular vehicles are in memory only with those vehicles' state.
 //!
-//! `vehicle/KEY` holds a run of entries, oldest first, and `shape/HASH` an outline. Equal outlines are
-//! stored once, and share one index in memory.
+//! | Key | Holds |
+//! |---|---|
+//! | `vehicle/KEY` | A run of entries, oldest first |
+//! | `name/NAME` | When the fences of that name were replaced, and their parts |
+//! | `shape/HASH` | An outline. Equal ones are stored once, and share one index in memory |
+//! | `summary`, `version` | What is not about one vehicle or name, and how far the edits have been applied |
+//!
+//! Nothing is taken out, and all has the version from which it holds, as partitions take each edit at a pace of their own.
 
 use std::{
-    collections::VecDeque,
+    collections::{BTreeSet, VecDeque},
+    ops::RangeInclusive,
     sync::{Arc, Mutex, MutexGuard, PoisonError, Weak},
 };
 
-use async_trait::async_trait;
 use compact_str::{CompactString, format_compact};
-use ebbway_engine::{Attachment, Attachments};
-use ebbway_geo::{Fence, FenceSet, Shape, geojson::Feature};
-use ebbway_sdo::{Cause, Checkpoint, Key, Lease, Store};
+use ebbway_geo::{Fence, Shape};
+use ebbway_sdo::{Cause, Key, Lease, Store, sealed, versioned};
 use foldhash::HashMap;
-use serde::{Deserialize, Serialize};
-use xxhash_rust::xxh3::xxh3_128;
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-const WRITE_BUFFER_BYTES: usize = 4 << 20;
+/// Of `summary` and `version`, which stands for all the rest.
+pub(crate) const FORMAT_VERSION: u8 = 1;
+pub(crate) const SUMMARY: Key = Key::const_new("summary");
+pub(crate) const VERSION: Key = Key::const_new("version");
 /// The shapes built last stay this long after their vehicles leave, as rebuilding a large one is slow.
 const RECENT_SHAPES_BYTES: usize = 8 << 20;
 
-type ShapeId = u128;
+pub(crate) type ShapeId = u128;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Part {
@@ -38,131 +45,152 @@ pub(crate) enum Entry {
     Revoked { name: Option<CompactString>, since: u64 },
 }
 
-fn vehicle_key(key: &str) -> Key {
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct Named {
+    pub replaced_at: Vec<u64>,
+    pub has_shared_parts: bool,
+    /// Those that are for some vehicles.
+    pub own_parts: Vec<Part>,
+}
+
+impl Named {
+    /// Whether what was said of it at version `since` holds at `version`.
+    pub fn is_in_force(&self, since: u64, version: u64) -> bool {
+        let replaced_at = self.replaced_at.get(self.replaced_at.partition_point(|&at| at <= since));
+        since <= version && replaced_at.is_none_or(|&at| at > version)
+    }
+}
+
+/// What every reader keeps in memory. It does not grow with the vehicles that have fences.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Summary {
+    pub version: u64,
+    /// What else the log of edits has said, for its readers.
+    pub notes: BTreeSet<String>,
+    /// Each with the version at which it was replaced.
+    pub(crate) shared: Vec<(Part, Option<u64>)>,
+    pub(crate) has_assigned: bool,
+    /// The versions at which a fence may have ceased to apply to a vehicle.
+    pub(crate) narrowings: Vec<RangeInclusive<u64>>,
+    /// Each with its version, ascending.
+    pub(crate) removed_vehicles: Vec<(u64, Key)>,
+}
+
+impl Summary {
+    /// Those removed after one version, up to and including another.
+    pub fn removed_vehicles(&self, after: u64, through: u64) -> Vec<Key> {
+        let removed = &self.removed_vehicles;
+        let [start, end] =
+            [after, through].map(|bound| removed.partition_point(|(version, _)| *version <= bound));
+        removed[start..end.max(start)].iter().map(|(_, key)| key.clone()).collect()
+    }
+
+    pub(crate) fn last_narrowing(&self, version: u64) -> u64 {
+        self.narrowings
+            .iter()
+            .rfind(|versions| *versions.start() <= version)
+            .map_or(0, |versions| version.min(*versions.end()))
+    }
+}
+
+pub(crate) fn vehicle_key(key: &str) -> Key {
     format_compact!("vehicle/{key}")
 }
 
-fn shape_key(id: ShapeId) -> Key {
+pub(crate) fn name_key(name: &str) -> Key {
+    format_compact!("name/{name}")
+}
+
+pub(crate) fn shape_key(id: ShapeId) -> Key {
     format_compact!("shape/{id:x}")
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+pub(crate) fn versioned_or_default<T: DeserializeOwned + Default>(
+    bytes: Option<Vec<u8>>,
+) -> Result<T, Cause> {
+    Ok(bytes.map(|bytes| versioned::decode(FORMAT_VERSION, &bytes)).transpose()?.unwrap_or_default())
 }
 
-pub(crate) struct Library {
-    store: Arc<dyn Store>,
-    lease: futures::lock::Mutex<Lease>,
-    /// For each name, the versions at which its fences were replaced.
-    superseded: Mutex<HashMap<CompactString, Vec<u64>>>,
+pub(crate) fn named(bytes: Option<Vec<u8>>) -> Result<Named, Cause> {
+    Ok(bytes.map(|bytes| postcard::from_bytes(&bytes)).transpose()?.unwrap_or_default())
+}
+
+/// One shard, which any number may read while an [`Editor`](crate::Editor) writes.
+pub struct Library {
+    pub(crate) store: Arc<dyn Store>,
+    pub(crate) shard: String,
     cache: Mutex<ShapeCache>,
 }
 
 impl Library {
-    pub async fn open(store: Arc<dyn Store>) -> Result<Self, Cause> {
-        let lease = store.claim("fences").await?.lease.into();
-        Ok(Self { store, lease, superseded: Mutex::default(), cache: Mutex::default() })
+    pub fn new(store: Arc<dyn Store>, shard: &str) -> Arc<Self> {
+        Arc::new(Self { store, shard: shard.into(), cache: Mutex::default() })
     }
 
-    pub fn supersede(&self, name: &str, version: u64) {
-        lock(&self.superseded).entry(name.into()).or_default().push(version);
+    pub async fn version(&self) -> Result<u64, Cause> {
+        versioned_or_default(self.peek(&[VERSION]).await?.pop().flatten())
     }
 
-    /// Whether what was said of a fence at version `since` holds at `version`.
-    pub fn is_in_force(&self, name: &str, since: u64, version: u64) -> bool {
-        let superseded = lock(&self.superseded);
-        let replaced_at = superseded
-            .get(name)
-            .and_then(|versions| versions.get(versions.partition_point(|&at| at <= since)));
-        since <= version && replaced_at.is_none_or(|&at| at > version)
+    async fn peek(&self, keys: &[Key]) -> Result<Vec<Option<Vec<u8>>>, Cause> {
+        Ok(sealed::open_all(keys, self.store.peek(&self.shard, keys).await?)?)
     }
 
-    pub async fn shapes(&self, mut ids: Vec<ShapeId>) -> Result<HashMap<ShapeId, Arc<Shape>>, Cause> {
+    pub(crate) async fn load(&self, lease: &Lease, keys: &[Key]) -> Result<Vec<Option<Vec<u8>>>, Cause> {
+        Ok(sealed::open_all(keys, self.store.load(lease, keys).await?)?)
+    }
+
+    pub async fn summary(&self) -> Result<Summary, Cause> {
+        versioned_or_default(self.peek(&[SUMMARY]).await?.pop().flatten())
+    }
+
+    /// Fails unless it has the edits up to `version`.
+    pub(crate) async fn read(&self, mut keys: Vec<Key>, version: u64) -> Result<Vec<Option<Vec<u8>>>, Cause> {
+        if keys.is_empty() {
+            return Ok(Vec::new());
+        }
+        keys.push(VERSION);
+        let mut found = self.peek(&keys).await?;
+        if versioned_or_default::<u64>(found.pop().flatten())? < version {
+            return Err("the store has rolled back, and does not have the latest edits again yet".into());
+        }
+        Ok(found)
+    }
+
+    /// At version 0 there are none.
+    pub(crate) async fn names(
+        &self,
+        names: BTreeSet<&CompactString>,
+        version: u64,
+    ) -> Result<HashMap<CompactString, Named>, Cause> {
+        let stored = self
+            .read(names.iter().filter(|_| version > 0).map(|name| name_key(name)).collect(), version)
+            .await?;
+        names.into_iter().zip(stored).map(|(name, bytes)| Ok((name.clone(), named(bytes)?))).collect()
+    }
+
+    fn cache(&self) -> MutexGuard<'_, ShapeCache> {
+        self.cache.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(crate) async fn shapes(
+        &self,
+        mut ids: Vec<ShapeId>,
+        version: u64,
+    ) -> Result<HashMap<ShapeId, Arc<Shape>>, Cause> {
         ids.sort_unstable();
         ids.dedup();
         let mut shapes: HashMap<_, _> =
-            ids.iter().filter_map(|id| Some((*id, lock(&self.cache).in_use.get(id)?.upgrade()?))).collect();
+            ids.iter().filter_map(|id| Some((*id, self.cache().in_use.get(id)?.upgrade()?))).collect();
         ids.retain(|id| !shapes.contains_key(id));
-        if !ids.is_empty() {
-            let keys: Vec<Key> = ids.iter().map(|&id| shape_key(id)).collect();
-            for (id, bytes) in ids.into_iter().zip(self.load(&keys).await?) {
-                let shape =
-                    Arc::new(Shape::new(&postcard::from_bytes(&bytes.ok_or("a fence's shape is missing")?)?));
-                lock(&self.cache).insert(id, &shape);
-                shapes.insert(id, shape);
-            }
+        for (id, bytes) in
+            ids.iter().zip(self.read(ids.iter().copied().map(shape_key).collect(), version).await?)
+        {
+            let shape =
+                Arc::new(Shape::new(&postcard::from_bytes(&bytes.ok_or("a fence's shape is missing")?)?));
+            self.cache().insert(*id, &shape);
+            shapes.insert(*id, shape);
         }
         Ok(shapes)
-    }
-
-    async fn load(&self, keys: &[Key]) -> Result<Vec<Option<Vec<u8>>>, Cause> {
-        Ok(self.store.load(&*self.lease.lock().await, keys).await?)
-    }
-}
-
-pub(crate) struct LibraryWriter {
-    library: Arc<Library>,
-    shapes: HashMap<Key, Vec<u8>>,
-    entries: HashMap<Key, Vec<u8>>,
-    buffered_bytes: usize,
-    pub has_assigned: bool,
-}
-
-impl LibraryWriter {
-    pub fn new(library: Arc<Library>) -> Self {
-        Self {
-            library,
-            shapes: HashMap::default(),
-            entries: HashMap::default(),
-            buffered_bytes: 0,
-            has_assigned: false,
-        }
-    }
-
-    pub async fn add_shapes(&mut self, feature: &Feature, since: u64) -> Result<Vec<Part>, Cause> {
-        let mut parts = Vec::new();
-        for outline in &feature.parts {
-            let bytes = postcard::to_stdvec(outline)?;
-            let (shape, weight) = (xxh3_128(&bytes), bytes.capacity());
-            self.shapes.insert(shape_key(shape), bytes);
-            parts.push(Part { fence: feature.fence.clone(), shape, since });
-            self.account(weight).await?;
-        }
-        Ok(parts)
-    }
-
-    pub async fn append(&mut self, vehicle: &str, entry: &Entry) -> Result<(), Cause> {
-        self.has_assigned |= matches!(entry, Entry::Assigned { .. });
-        postcard::to_io(entry, self.entries.entry(vehicle_key(vehicle)).or_default())?;
-        self.account(2 * size_of::<Entry>()).await
-    }
-
-    async fn account(&mut self, bytes: usize) -> Result<(), Cause> {
-        self.buffered_bytes += bytes;
-        if self.buffered_bytes > WRITE_BUFFER_BYTES { self.flush().await } else { Ok(()) }
-    }
-
-    /// Cancelling it loses nothing, as long as the store answers without waiting.
-    pub async fn flush(&mut self) -> Result<(), Cause> {
-        let mut lease = self.library.lease.lock().await;
-        if std::mem::take(&mut self.buffered_bytes) == 0 {
-            return Ok(());
-        }
-        let (vehicles, added): (Vec<Key>, Vec<Vec<u8>>) = self.entries.drain().unzip();
-        let earlier = self.library.store.load(&lease, &vehicles).await?;
-        let merged = earlier
-            .into_iter()
-            .zip(added)
-            .map(|(earlier, added)| [earlier.unwrap_or_default(), added].concat());
-        let objects = vehicles
-            .into_iter()
-            .zip(merged)
-            .chain(self.shapes.drain())
-            .map(|(key, bytes)| (key, Some(bytes)))
-            .collect();
-        self.library.store.commit(&lease, &Checkpoint { objects, ..Checkpoint::default() }).await?;
-        lease.checkpoint += 1;
-        Ok(())
     }
 }
 
@@ -187,58 +215,5 @@ impl ShapeCache {
         }
         self.recent_bytes += shape.bytes();
         self.recent.push_back(shape.clone());
-    }
-}
-
-/// The library as of one version.
-pub(crate) struct OwnFences {
-    pub library: Arc<Library>,
-    pub version: u64,
-}
-
-impl OwnFences {
-    /// The parts that a vehicle's entries leave it with, each with its sharers.
-    fn parts(&self, mut entries: &[u8]) -> Result<Vec<(Part, usize)>, postcard::Error> {
-        let mut parts: Vec<(Part, usize)> = Vec::new();
-        while !entries.is_empty() {
-            let (entry, rest) = postcard::take_from_bytes(entries)?;
-            match entry {
-                Entry::Assigned { part, sharers }
-                    if self.library.is_in_force(&part.fence.name, part.since, self.version) =>
-                {
-                    parts.push((part, sharers));
-                }
-                Entry::Revoked { name, since } if since <= self.version => {
-                    parts.retain(|(part, _)| name.as_ref().is_some_and(|name| part.fence.name != *name));
-                }
-                _ => {}
-            }
-            entries = rest;
-        }
-        Ok(parts)
-    }
-}
-
-#[async_trait]
-impl Attachments for OwnFences {
-    async fn load(&self, vehicles: &[Key]) -> Result<Vec<Option<Attachment>>, Cause> {
-        let keys: Vec<Key> = vehicles.iter().map(|vehicle| vehicle_key(vehicle)).collect();
-        let stored = self.library.load(&keys).await?;
-        let lists = stored
-            .iter()
-            .map(|bytes| self.parts(bytes.as_deref().unwrap_or_default()))
-            .collect::<Result<Vec<_>, _>>()?;
-        let shapes =
-            self.library.shapes(lists.iter().flatten().map(|(part, _)| part.shape).collect()).await?;
-        let attach = |list: Vec<(Part, usize)>| {
-            let bytes = list
-                .iter()
-                .map(|(part, sharers)| size_of::<FenceSet>() + shapes[&part.shape].bytes() / sharers)
-                .sum();
-            let set: FenceSet =
-                list.into_iter().map(|(part, _)| (part.fence, shapes[&part.shape].clone())).collect();
-            Attachment { value: Arc::new(set), bytes }
-        };
-        Ok(lists.into_iter().map(|list| (!list.is_empty()).then(|| attach(list))).collect())
     }
 }

@@ -8,6 +8,7 @@ mod edges;
 mod fences;
 pub mod geojson;
 mod outline;
+mod packed;
 mod point;
 mod shape;
 mod tree;

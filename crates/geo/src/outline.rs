@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Point, point::Rect};
+use crate::{Point, packed, point::Rect};
 
 const MAX_RADIUS_M: f64 = 5_000_000.0;
 const MAX_WIDTH_M: f64 = 200_000.0;
@@ -28,9 +28,19 @@ pub struct Outline(pub(crate) Kind);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Kind {
-    Polygon { rings: Vec<Vec<Point>> },
-    Circle { centre: Point, radius_m: f64 },
-    Route { path: Vec<Point>, width_m: f64 },
+    Polygon {
+        #[serde(with = "packed::paths")]
+        rings: Vec<Vec<Point>>,
+    },
+    Circle {
+        centre: Point,
+        radius_m: f64,
+    },
+    Route {
+        #[serde(with = "packed::path")]
+        path: Vec<Point>,
+        width_m: f64,
+    },
 }
 
 impl Outline {

@@ -41,6 +41,8 @@ async fn objects_and_header_outlive_their_owner(store: &dyn Store) -> Result<(),
     assert_eq!((next.header, next.lease.checkpoint), (Some(vec![0, 2]), 2));
     let keys = ["gone", "a", "沪A {1}", "never"].map(Key::from);
     assert_eq!(store.load(&next.lease, &keys).await?, [None, Some(b"\0\xff".into()), Some(vec![]), None]);
+    assert_eq!(store.peek("conformance/1", &keys).await?, store.load(&next.lease, &keys).await?);
+    assert_eq!(store.peek("conformance/unclaimed", &keys).await?, [None, None, None, None]);
     let neighbour = store.claim("conformance/10").await?;
     assert_eq!(store.load(&neighbour.lease, &keys).await?, [None, None, None, None]);
     Ok(())

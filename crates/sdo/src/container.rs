@@ -21,6 +21,7 @@ use crate::{
     Cause, Checkpoint, Handle, Key, Lease, Store, StoreError, Timer,
     gauge::{Gauge, PROFILE_KEY},
     ready::Ready,
+    sealed::{self, Damaged, SEAL_BYTES},
     timers::{PAGE, Timers},
     tuning::{Goal, Timing, Tuner, Usage},
     versioned::{FormatError, after_version},
@@ -51,6 +52,8 @@ pub trait Lifecycle {
 pub enum Error {
     #[error(transparent)]
     Store(#[from] StoreError),
+    #[error(transparent)]
+    Damaged(#[from] Damaged),
     #[error("the state of key {key:?} cannot be saved")]
     Save { key: Key, source: Cause },
     #[error("the stored state of key {key:?} cannot be read")]
@@ -211,7 +214,7 @@ impl<L: Lifecycle> Container<L> {
             container.limits.expiry_us = tuner.window_us();
             container.gauge = Gauge::new(Some(tuner), stored.as_deref())?;
         }
-        Ok((container, claim.header))
+        Ok((container, sealed::open_header(claim.header)?))
     }
 
     pub fn lifecycle_mut(&mut self) -> &mut L {
@@ -356,7 +359,7 @@ impl<L: Lifecycle> Container<L> {
         keys.sort_unstable();
         keys.dedup();
         if !keys.is_empty() {
-            let loaded = self.store.load(&self.lease, &keys).await?;
+            let loaded = sealed::open_all(&keys, self.store.load(&self.lease, &keys).await?)?;
             keys.into_iter().zip(loaded).for_each(|(key, stored)| self.fetched.put(key, stored));
         }
         Ok(())
@@ -568,7 +571,7 @@ impl<L: Lifecycle> Container<L> {
         }
         self.timers.save(&mut checkpoint);
         self.fetched = Buffer::default();
-        self.store.commit(&self.lease, &checkpoint).await?;
+        self.store.commit(&self.lease, &sealed::seal(checkpoint)).await?;
         self.lease.checkpoint += 1;
         Ok(())
     }
@@ -585,7 +588,9 @@ fn encode<L: Lifecycle>(
         .map_err(Cause::from)
         .and_then(|bytes| lifecycle.save(&entry.object, bytes))
         .map_err(|source| Error::Save { key: key.clone(), source })?;
-    Ok(scratch.clone())
+    let mut bytes = Vec::with_capacity(scratch.len() + SEAL_BYTES);
+    bytes.extend_from_slice(scratch);
+    Ok(bytes)
 }
 
 fn decode<L: Lifecycle>(lifecycle: &mut L, key: &str, bytes: &[u8]) -> Result<(Envelope, L::Object), Error> {

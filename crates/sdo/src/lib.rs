@@ -42,6 +42,7 @@ mod container;
 mod gauge;
 mod memory;
 mod ready;
+pub mod sealed;
 mod store;
 mod timers;
 pub mod tuning;

@@ -46,6 +46,10 @@ impl Store for MemoryStore {
         self.read(lease, |shard| keys.iter().map(|key| shard.objects.get(key).cloned()).collect())
     }
 
+    async fn peek(&self, shard: &str, keys: &[Key]) -> Result<Vec<Option<Vec<u8>>>, StoreError> {
+        Ok(self.with(shard, |shard| keys.iter().map(|key| shard.objects.get(key).cloned()).collect()))
+    }
+
     async fn commit(&self, lease: &Lease, checkpoint: &Checkpoint) -> Result<(), StoreError> {
         self.with(&lease.shard, |shard| {
             if shard.record.commit(lease, &checkpoint.header)? {

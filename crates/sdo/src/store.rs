@@ -1,6 +1,6 @@
 //! Where inactive objects, timers and checkpoints live.
 //!
-//! A store is divided into shards, each with one owner. Every call but `claim` is fenced: it fails
+//! A store is divided into shards, each with one owner. Every call with a lease is fenced: it fails
 //! unless the shard still has the caller's owner token *and* checkpoint number. The token stops an
 //! old owner; the number reveals a store that has rolled back.
 
@@ -58,6 +58,9 @@ pub trait Store: Send + Sync {
 
     /// The objects of `keys`, in that order, in one round trip.
     async fn load(&self, lease: &Lease, keys: &[Key]) -> Result<Vec<Option<Vec<u8>>>, StoreError>;
+
+    /// The same for anyone, as of one checkpoint. It is for shards that many read, and is not fenced.
+    async fn peek(&self, shard: &str, keys: &[Key]) -> Result<Vec<Option<Vec<u8>>>, StoreError>;
 
     /// Applies all of a checkpoint or none, and counts the shard's checkpoint number up by one.
     /// Repeating a commit that was applied succeeds and changes nothing.

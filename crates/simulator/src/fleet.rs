@@ -35,8 +35,8 @@ pub struct Fleet {
     night_period_s: Option<i64>,
 }
 
-struct Vehicle {
-    random: Pcg64Mcg,
+pub(crate) struct Vehicle {
+    pub random: Pcg64Mcg,
     home: Area,
     /// The current spell is last.
     spells: Vec<RangeInclusive<i64>>,
@@ -79,15 +79,7 @@ impl Iterator for Fleet {
         let mut earliest = self.next_reports.peek_mut()?;
         let Reverse((time_s, number)) = *earliest;
         let vehicle = &mut self.vehicles[number as usize];
-        let [east, north] =
-            [(); 2].map(|()| vehicle.random.random_range(-RECEIVER_NOISE_DEGREES..RECEIVER_NOISE_DEGREES));
-        let point = Point::new(vehicle.point.lon + east, vehicle.point.lat + north);
-        let report = Report {
-            vehicle: number,
-            time: Timestamp::from_secs(time_s),
-            point,
-            speed_kmh: vehicle.speed_kmh,
-        };
+        let report = vehicle.report(number, time_s);
         let night_period_s = self.night_period_s.filter(|_| !DAYTIME_S.contains(&time_s.rem_euclid(DAY_S)));
         let gap_s =
             vehicle.random.random_range(night_period_s.map_or(5..=8, |period_s| period_s..=period_s + 3));
@@ -103,7 +95,7 @@ impl Iterator for Fleet {
 }
 
 impl Vehicle {
-    fn new(region: Region, number: u32, next_midnight_s: i64) -> Self {
+    pub fn new(region: Region, number: u32, next_midnight_s: i64) -> Self {
         let (mut random, home) = (generator(region.seed, b'v', number), region.home(number));
         let point = home.random_place(&mut random);
         Self {
@@ -117,6 +109,13 @@ impl Vehicle {
             cruise_kmh: 0.0,
             speed_kmh: 0.0,
         }
+    }
+
+    pub fn report(&mut self, number: u32, time_s: i64) -> Report {
+        let [east, north] =
+            [(); 2].map(|()| self.random.random_range(-RECEIVER_NOISE_DEGREES..RECEIVER_NOISE_DEGREES));
+        let point = Point::new(self.point.lon + east, self.point.lat + north);
+        Report { vehicle: number, time: Timestamp::from_secs(time_s), point, speed_kmh: self.speed_kmh }
     }
 
     /// The first second from `from_s` on in which the engine runs.
@@ -137,7 +136,7 @@ impl Vehicle {
         }
     }
 
-    fn drive(&mut self, seconds: f64) {
+    pub fn drive(&mut self, seconds: f64) {
         if self.remaining_m <= 0.0 {
             self.destination = self.home.random_place(&mut self.random);
             self.remaining_m = self.point.distance_m(self.destination).max(1.0);

@@ -7,12 +7,14 @@ mod activity;
 mod city;
 mod fleet;
 mod plant;
+mod rota;
 
 pub use city::Region;
 pub use fleet::{Fleet, Report};
 pub use plant::{Plant, Reading};
 use rand::SeedableRng;
 use rand_pcg::Pcg64Mcg;
+pub use rota::Rota;
 
 /// An independent generator for each numbered thing, so that none depends on how many others there are.
 fn generator(seed: u64, purpose: u8, number: u32) -> Pcg64Mcg {

@@ -29,7 +29,11 @@ pub struct Target {
 }
 
 pub const TARGETS: [Target; 7] = [
-    Target { name: "jt808", exercise: jt808::exercise, seeds: || vec![b"\x7e\x00\x02\x00\x00\x01\x38\x00\x13\x80\x00\x00\x01\xa9\x7e".into()] },
+    Target {
+        name: "jt808",
+        exercise: jt808::exercise,
+        seeds: || vec![b"\x7e\x00\x02\x00\x00\x01\x38\x00\x13\x80\x00\x00\x01\xa9\x7e".into()],
+    },
     Target { name: "spool", exercise: read_spool, seeds: spools },
     Target { name: "state", exercise: state::exercise, seeds: state::seeds },
     Target { name: "spec", exercise: check_spec, seeds: examples },
@@ -68,13 +72,22 @@ fn examples() -> Vec<Vec<u8>> {
 fn check_spec(bytes: &[u8]) {
     if let Ok(Manifest { name, topology, policy, .. }) = Manifest::parse(&String::from_utf8_lossy(bytes)) {
         _ = Plan::check(&topology, &Customs::default());
-        let again = Manifest::parse(&Manifest::write(&name, &topology, &policy)).expect("what is written can be read");
-        assert_eq!((again.topology.stages, again.topology.sinks, again.policy), (topology.stages, topology.sinks, policy));
+        let again = Manifest::parse(&Manifest::write(&name, &topology, &policy))
+            .expect("what is written can be read");
+        assert_eq!(
+            (again.topology.stages, again.topology.sinks, again.policy),
+            (topology.stages, topology.sinks, policy)
+        );
     }
 }
 
 fn run_query(bytes: &[u8]) {
-    let windows = [Value::Null, json!({"size": "2m", "slide": "1m"}), json!({"rows": 3}), json!({"rows": 2, "perKey": true})];
+    let windows = [
+        Value::Null,
+        json!({"size": "2m", "slide": "1m"}),
+        json!({"rows": 3}),
+        json!({"rows": 2, "perKey": true}),
+    ];
     if let Some((first, sql)) = bytes.split_first() {
         let query = json!({"sql": String::from_utf8_lossy(sql), "window": windows[usize::from(first % 4)]});
         if let Some(mut rig) = Rig::open(json!([{"name": "q", "query": query}]), Default::default()) {
@@ -86,14 +99,20 @@ fn run_query(bytes: &[u8]) {
 
 fn decode_records(bytes: &[u8]) {
     let mut source = rig::source();
-    source.format = if bytes.starts_with(b"{") { ebbway_crds::Format::Jsonl } else { ebbway_crds::Format::Csv };
+    source.format =
+        if bytes.starts_with(b"{") { ebbway_crds::Format::Jsonl } else { ebbway_crds::Format::Csv };
     let mut schema = Schema::new(&ebbway_crds::Source { columns: None, ..source }, &[]).unwrap();
     schema.want(&["kind".into()]);
     if let Ok(Some((layout, start))) = Layout::detect(&schema, bytes, true) {
         let batch = Decoder::new(schema, layout, 0, "".into()).decode(Batch::of_text(&bytes[start..]), 1);
         for row in &batch.rows {
             let Point { lon, lat } = row.fix().point;
-            assert!(!batch.key(row).is_empty() && batch.values(row).len() == 1 && lon.abs() <= 180.0 && lat.abs() <= 90.0);
+            assert!(
+                !batch.key(row).is_empty()
+                    && batch.values(row).len() == 1
+                    && lon.abs() <= 180.0
+                    && lat.abs() <= 90.0
+            );
         }
     }
 }
@@ -101,10 +120,16 @@ fn decode_records(bytes: &[u8]) {
 /// What is written of a fence is read back, and a safe zone agrees with the shapes.
 fn use_fences(bytes: &[u8]) {
     _ = geojson::read(bytes, "fence", |feature| {
-        feature.to_json().for_each(|json| geojson::read(json.to_string().as_bytes(), "", |_| true).expect("what is written can be read"));
-        let set = FenceSet::from_iter(feature.parts.iter().map(|part| (feature.fence.clone(), Shape::new(part).into())));
+        feature.to_json().for_each(|json| {
+            geojson::read(json.to_string().as_bytes(), "", |_| true).expect("what is written can be read")
+        });
+        let set = FenceSet::from_iter(
+            feature.parts.iter().map(|part| (feature.fence.clone(), Shape::new(part).into())),
+        );
         let is_inside = |point| set.reaches(&feature.fence.name, point, 0.0);
-        for point in [(0.5, 0.5), (179.9, 0.2), (-179.9, 0.3), (1.0, 89.0)].map(|(lon, lat)| Point::new(lon, lat)) {
+        for point in
+            [(0.5, 0.5), (179.9, 0.2), (-179.9, 0.3), (1.0, 89.0)].map(|(lon, lat)| Point::new(lon, lat))
+        {
             let near = Point::new(point.lon + 0.01, point.lat - 0.003);
             assert!(!set.safe_zone(point).contains(near) || is_inside(point) == is_inside(near));
         }

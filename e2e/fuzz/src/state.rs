@@ -45,12 +45,19 @@ static SOUND: LazyLock<Vec<Checkpoint>> = LazyLock::new(|| {
 });
 
 fn copy() -> Vec<Checkpoint> {
-    let copy = |sound: &Checkpoint| Checkpoint { header: sound.header.clone(), objects: sound.objects.clone(), timers_set: sound.timers_set.clone(), timers_cleared: Vec::new() };
+    let copy = |sound: &Checkpoint| Checkpoint {
+        header: sound.header.clone(),
+        objects: sound.objects.clone(),
+        timers_set: sound.timers_set.clone(),
+        timers_cleared: Vec::new(),
+    };
     SOUND.iter().map(copy).collect()
 }
 
 fn values(checkpoints: &mut [Checkpoint]) -> impl Iterator<Item = &mut Vec<u8>> {
-    checkpoints.iter_mut().flat_map(|Checkpoint { header, objects, .. }| objects.iter_mut().filter_map(|(_, object)| object.as_mut()).chain([header]))
+    checkpoints.iter_mut().flat_map(|Checkpoint { header, objects, .. }| {
+        objects.iter_mut().filter_map(|(_, object)| object.as_mut()).chain([header])
+    })
 }
 
 pub fn seeds() -> Vec<Vec<u8>> {
@@ -59,10 +66,16 @@ pub fn seeds() -> Vec<Vec<u8>> {
 
 pub fn exercise(bytes: &[u8]) {
     let (mut checkpoints, store) = (copy(), Arc::<MemoryStore>::default());
-    let Some((value, new)) = bytes.split_first().and_then(|(&number, new)| Some((values(&mut checkpoints).nth(number.into())?, new))) else { return };
+    let Some((value, new)) = bytes
+        .split_first()
+        .and_then(|(&number, new)| Some((values(&mut checkpoints).nth(number.into())?, new)))
+    else {
+        return;
+    };
     *value = new.into();
     for (segment, checkpoint) in checkpoints.iter().enumerate() {
-        block_on(store.commit(&block_on(store.claim(&segment.to_string())).unwrap().lease, checkpoint)).unwrap();
+        block_on(store.commit(&block_on(store.claim(&segment.to_string())).unwrap().lease, checkpoint))
+            .unwrap();
     }
     if let Some(mut rig) = Rig::open(stages(), store) {
         rig.feed(STEPS..STEPS + 8);

@@ -13,7 +13,8 @@ fn every_target_takes_its_seeds_and_mutations_of_them() {
         let seeds = (target.seeds)();
         seeds.iter().for_each(|seed| (target.exercise)(seed));
         for _ in 0..1000 {
-            let (mut bytes, other) = (seeds.choose(&mut random).unwrap().clone(), seeds.choose(&mut random).unwrap());
+            let (mut bytes, other) =
+                (seeds.choose(&mut random).unwrap().clone(), seeds.choose(&mut random).unwrap());
             for _ in 0..random.random_range(1..4) {
                 let (at, from) = (random.random_range(0..bytes.len()), random.random_range(0..other.len()));
                 match random.random_range(0..3) {
@@ -22,7 +23,12 @@ fn every_target_takes_its_seeds_and_mutations_of_them() {
                     _ => _ = bytes.splice(at..at, other[from..].iter().take(6).copied()),
                 }
             }
-            assert!(catch_unwind(|| (target.exercise)(&bytes)).is_ok(), "{}: {}", target.name, bytes.escape_ascii());
+            assert!(
+                catch_unwind(|| (target.exercise)(&bytes)).is_ok(),
+                "{}: {}",
+                target.name,
+                bytes.escape_ascii()
+            );
         }
     }
 }

@@ -111,7 +111,9 @@ impl Fault {
                 kill_after(world, 1.0 + moment_s)
             }
             KillAfterEdit => {
-                let circle = json!({"name": EDITED, "radius": random.random_range(2000..9000)});
+                let some =
+                    Vec::from_iter((0..world.setup.vehicles.min(1000)).map(|number| format!("car-{number}")));
+                let circle = json!({"name": EDITED, "radius": random.random_range(2000..9000), "vehicles": random.random_bool(0.7).then_some(some)});
                 let fence = json!({"type": "Feature", "properties": circle, "geometry": {"type": "Point", "coordinates": [117, 30]}});
                 fs::write(world.folder().join("edit.json"), fence.to_string())?;
                 eventually("an edit", || {

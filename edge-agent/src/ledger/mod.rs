@@ -22,7 +22,7 @@ use std::{
 use anyhow::{Context, Result};
 use ebbway_embedded::EmbeddedStore;
 use ebbway_records::{Rejection, Timestamp};
-use ebbway_sdo::{Checkpoint, Lease, Store, versioned};
+use ebbway_sdo::{Checkpoint, Lease, Store, sealed, versioned};
 use futures::executor::block_on;
 use serde::{Deserialize, Serialize};
 
@@ -89,8 +89,9 @@ impl Ledger {
     pub fn open(options: Options, topology: Topology, counts: &Rc<Counts>) -> Result<Self> {
         let store = ManuallyDrop::new(Arc::new(EmbeddedStore::open_with_cache(options.folder, CACHE_BYTES)?));
         let claim = block_on(store.claim(SHARD))?;
-        let stored =
-            claim.header.map(|header| versioned::decode::<Position>(FORMAT_VERSION, &header)).transpose()?;
+        let stored = sealed::open_header(claim.header)?
+            .map(|header| versioned::decode::<Position>(FORMAT_VERSION, &header))
+            .transpose()?;
         let is_new = stored.is_none();
         let position = stored.unwrap_or_else(|| Position {
             id: uuid::Uuid::new_v4().as_u64_pair().1,
@@ -268,7 +269,9 @@ impl Ledger {
         (self.position.outbox, self.position.delivered) =
             (self.outlet.outbox.borrow().end(), self.delivered.get());
         let header = versioned::encode(FORMAT_VERSION, &self.position)?;
-        block_on(self.store.commit(&self.lease, &Checkpoint { header, ..Checkpoint::default() }))?;
+        block_on(
+            self.store.commit(&self.lease, &sealed::seal(Checkpoint { header, ..Checkpoint::default() })),
+        )?;
         self.lease.checkpoint += 1;
         self.store.sync()?;
         self.saved_at = Instant::now();

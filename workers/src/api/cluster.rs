@@ -203,7 +203,8 @@ impl Servers {
 #[async_trait]
 impl Desk for Arc<Servers> {
     async fn edit(&self, edit: Edit) -> Result<()> {
-        let (offset, mut booked) = (self.deployment.submit(vec![edit]).await?, self.booked.subscribe());
+        let ((_, offset), mut booked) =
+            (self.deployment.submit([Ok(edit)].into_iter()).await?, self.booked.subscribe());
         // The edit holds, whether or not it has come back by then.
         _ = tokio::time::timeout(ECHO_TIME, booked.wait_for(|&booked| Some(booked) > offset)).await;
         Ok(())

@@ -20,7 +20,7 @@ use super::{
 };
 use crate::service::book::Lookup;
 
-/// What Kafka takes in one message, less its envelope. A corner has 16 bytes there, which is more than it may have as text.
+/// What Kafka takes in one message, less its envelope. A short text can be longer there.
 const MAX_STORED_BYTES: usize = 16_000_000;
 
 #[derive(Deserialize, IntoParams)]
@@ -107,10 +107,7 @@ impl Api {
         for edit in &edits {
             self.book.check(edit)?;
             if postcard::to_stdvec(edit)?.len() > MAX_STORED_BYTES {
-                return Err(Failure::new(
-                    StatusCode::PAYLOAD_TOO_LARGE,
-                    "a fence may have up to 16 MB, which is about a million corners",
-                ));
+                return Err(Failure::new(StatusCode::PAYLOAD_TOO_LARGE, "a fence may have up to 16 MB"));
             }
         }
         for edit in edits {

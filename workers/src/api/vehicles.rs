@@ -26,8 +26,8 @@ use crate::{
 
 const MAX_ENROLLED: usize = 100_000;
 const ANSWER_TIME: Duration = Duration::from_secs(15);
-/// After this the history answers in place of the live view.
-const LIVE_TIME: Duration = Duration::from_millis(500);
+/// After this, the live view or the history answers without the other.
+const PATIENCE: Duration = Duration::from_secs(1);
 
 #[derive(Serialize, ToSchema)]
 pub struct Fix {
@@ -131,14 +131,18 @@ impl Api {
 #[utoipa::path(get, path = "/vehicles/{key}", operation_id = "getVehicle", params(("key" = String, Path)), responses((status = OK, body = Latest), (status = NOT_FOUND, body = Problem)))]
 pub async fn latest(api: State, Path(key): Path<String>) -> Reply<Json<Latest>> {
     let key = api.vehicle_key(&key);
-    let (live, stored) = tokio::join!(timeout(LIVE_TIME, api.live(&key)), api.vehicle(&key));
-    let Ok(Some((fix, fields))) = live else {
-        return Ok(Json(Latest { vehicle: stored?.into(), from: "history", stages: BTreeMap::new() }));
+    let Ok(Some((fix, fields))) = timeout(PATIENCE, api.live(&key)).await else {
+        return Ok(Json(Latest {
+            vehicle: api.vehicle(&key).await?.into(),
+            from: "history",
+            stages: BTreeMap::new(),
+        }));
     };
     let stages = fields.iter().filter_map(|(name, json)| {
         Some((name.strip_prefix("stage:")?.into(), serde_json::from_str(json).ok()?))
     });
-    let vehicle = Vehicle { key, plate: stored.ok().and_then(|stored| stored.plate), fix: Some(fix) };
+    let plate = timeout(PATIENCE, api.vehicle(&key)).await.ok().and_then(|stored| stored.ok()?.plate);
+    let vehicle = Vehicle { key, plate, fix: Some(fix) };
     Ok(Json(Latest { vehicle, from: "live", stages: stages.collect() }))
 }
 

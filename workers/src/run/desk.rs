@@ -10,7 +10,8 @@ use anyhow::{Context, Result};
 use async_trait::async_trait;
 use crossbeam_channel::Sender;
 use ebbway_crds::Manifest;
-use ebbway_fleet::{Edit, Registry};
+use ebbway_embedded::EmbeddedStore;
+use ebbway_fleet::{Edit, Editor, Library, Registry};
 use ebbway_local::{
     TopologyFile,
     managed::Report,
@@ -28,6 +29,7 @@ use crate::{
     service::book::Book,
 };
 
+const EDITS_AT_ONCE: usize = 256;
 const EDITS_FILE: &str = "edits.jsonl";
 
 /// The tag of a line is its version.
@@ -39,22 +41,29 @@ enum Line<T> {
 
 struct Edited {
     registry: Registry,
-    version: u64,
+    /// It is made anew from the log at each start.
+    edits: Arc<Library>,
+    editor: Editor,
     log: Option<Log>,
     book: Option<Arc<Book>>,
     manifest: Arc<Manifest>,
 }
 
 impl Edited {
-    async fn apply(&mut self, edit: &Edit) -> Result<()> {
-        self.version += 1;
-        self.book.iter().try_for_each(|book| book.apply(edit))?;
-        self.registry.apply(self.version, edit).await.map_err(unstorable)
+    async fn apply(&mut self, edits: Vec<Edit>) -> Result<()> {
+        edits.iter().try_for_each(|edit| self.book.iter().try_for_each(|book| book.apply(edit)))?;
+        let (latest, edits) = (
+            self.editor.summary.version + edits.len() as u64,
+            Vec::from_iter((self.editor.summary.version + 1..).zip(edits)),
+        );
+        self.registry.apply(&mut self.editor, &edits).await.map_err(unstorable)?;
+        self.editor.commit(latest).await.map_err(unstorable)
     }
 
     async fn add_stages(&mut self) -> Result<Box<AddStages<'static>>> {
-        let (catalogue, manifest) =
-            (self.registry.catalogue(self.version).await.map_err(unstorable)?, self.manifest.clone());
+        let (summary, manifest) = (&self.editor.summary, self.manifest.clone());
+        let catalogue =
+            self.registry.catalogue((&self.edits, summary), summary.version).await.map_err(unstorable)?;
         Ok(Box::new(move |pipeline, source| {
             ebbway_fleet::add_stages(pipeline, &manifest.topology, &manifest.policy, source, &catalogue)
         }))
@@ -74,15 +83,28 @@ impl Fences {
         let folder = state.filter(|folder| book.is_some() || folder.join(EDITS_FILE).exists());
         let (log, manifest) =
             (folder.map(|folder| Log::open(folder, EDITS_FILE)).transpose()?, file.manifest.clone().into());
-        let mut edited = Edited { registry: fences::registry(file, paths)?, version: 0, log, book, manifest };
-        while let Some(Line::V1(edit)) = edited.log.as_mut().map(Log::next).transpose()?.flatten() {
-            block_on(edited.apply(&edit))?;
+        let store = Arc::new(EmbeddedStore::scratch()?);
+        let (registry, edits) = (fences::registry(file, paths, store.clone())?, Library::new(store, "edits"));
+        let mut edited = Edited {
+            registry,
+            editor: block_on(Editor::claim(edits.clone())).map_err(unstorable)?,
+            edits,
+            log,
+            book,
+            manifest,
+        };
+        while let Some(log) = &mut edited.log {
+            let lines = std::iter::from_fn(|| log.next().transpose()).take(EDITS_AT_ONCE);
+            match lines.map(|line| line.map(|Line::V1(edit)| edit)).collect::<Result<Vec<_>, _>>()? {
+                edits if edits.is_empty() => break,
+                edits => block_on(edited.apply(edits))?,
+            }
         }
         Ok(Self(Arc::new(edited.into())))
     }
 
     pub fn is_edited(&self) -> bool {
-        block_on(self.0.lock()).version > 0
+        block_on(self.0.lock()).editor.summary.version > 0
     }
 
     pub async fn add_stages(&self) -> Result<Box<AddStages<'static>>> {
@@ -131,11 +153,9 @@ impl Desk for RunDesk {
             edited.log.iter().try_for_each(|log| {
                 log.append([serde_json::json!(Line::V1(&edit)).to_string()].into_iter())
             })?;
-            block_on(edited.apply(&edit))?;
-            _ = deliveries.send(Delivery::Change(
-                block_on(edited.add_stages())?,
-                edit.removed_vehicle().into_iter().cloned().collect(),
-            ));
+            let removed = edit.removed_vehicle().into_iter().cloned().collect();
+            block_on(edited.apply(vec![edit]))?;
+            _ = deliveries.send(Delivery::Change(block_on(edited.add_stages())?, removed));
             deliveries.send(Delivery::Receipt(Box::new(move || _ = done.send(())))).ok().context(ENDED)
         };
         tokio::task::spawn_blocking(work).await??;

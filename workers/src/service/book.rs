@@ -17,7 +17,7 @@ use rusqlite::{Connection, params};
 use super::command::Command;
 use crate::fences;
 
-const TABLES: &str = "PRAGMA journal_mode = OFF; PRAGMA foreign_keys = ON;
+const TABLES: &str = "PRAGMA page_size = 16384; PRAGMA journal_mode = OFF; PRAGMA foreign_keys = ON;
     CREATE TABLE features (id INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT, is_shared, is_of_the_spec, feature BLOB);
     CREATE INDEX by_name ON features (name);
     CREATE TABLE members (feature INTEGER REFERENCES features ON DELETE CASCADE, key TEXT, PRIMARY KEY (feature, key)) WITHOUT ROWID;
@@ -51,10 +51,46 @@ pub struct Lookup<'a> {
 impl Book {
     /// With the fences of the topology and of `paths`.
     pub fn open(file: &TopologyFile, paths: &[PathBuf]) -> Result<Self> {
+        Self::filled(|add| fences::read(file, paths, add))
+    }
+
+    pub fn of_files(paths: &[PathBuf]) -> Result<Self> {
+        Self::filled(|add| fences::read_files(paths, add))
+    }
+
+    fn filled(read: impl FnOnce(&mut dyn FnMut(Feature) -> Result<()>) -> Result<()>) -> Result<Self> {
         let book = Connection::open("")?;
-        book.execute_batch(TABLES)?;
-        fences::read(file, paths, |feature| add(&book, &feature, true))?;
+        book.execute_batch(&format!("{TABLES}; BEGIN"))?;
+        read(&mut |mut feature| {
+            feature.fence.name = canonical_key(&feature.fence.name).into();
+            add(&book, &feature, true)
+        })?;
+        book.execute_batch("COMMIT")?;
         Ok(Self(book.into()))
+    }
+
+    /// For each name, the edit that sets it.
+    pub fn into_edits(self) -> impl Iterator<Item = Result<Edit>> {
+        let mut last = None::<String>;
+        let mut next = move || {
+            let sql = if last.is_some() {
+                "SELECT min(name) FROM features WHERE name > ?"
+            } else {
+                "SELECT min(name) FROM features WHERE ? IS NULL"
+            };
+            last = self.lock().prepare_cached(sql)?.query_one([&last], |row| row.get(0))?;
+            let (Some(name), mut features, mut after) = (last.as_deref(), Vec::new(), Some(0)) else {
+                return Ok(None);
+            };
+            while let Some(start) = after {
+                let (mut page, next) =
+                    self.features(Lookup { name: Some(name), vehicle: None, after: start }, usize::MAX)?;
+                features.append(&mut page);
+                after = next;
+            }
+            Ok(Some(Edit::SetFence { name: name.into(), features }))
+        };
+        std::iter::from_fn(move || next().transpose())
     }
 
     fn lock(&self) -> MutexGuard<'_, Connection> {
@@ -159,7 +195,7 @@ impl Book {
 
 fn add(book: &Connection, Feature { fence, parts, vehicles }: &Feature, is_of_the_spec: bool) -> Result<()> {
     let row = params![
-        canonical_key(&fence.name),
+        fence.name.as_str(),
         vehicles.is_none(),
         is_of_the_spec,
         postcard::to_stdvec(&(fence, parts))?

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use anyhow::{Error, Result};
-use ebbway_sdo::{StoreError, versioned::FormatError};
+use ebbway_engine::Error::{Attachments, State};
+use ebbway_sdo::{StoreError, sealed::Damaged, versioned::FormatError};
 
 /// Going on would give wrong results.
 #[derive(Debug, thiserror::Error)]
@@ -12,7 +13,6 @@ pub struct Refusal(pub String);
 
 /// Another worker has claimed the partition, or the store has rolled back.
 pub fn is_fenced(error: &Error) -> bool {
-    use ebbway_engine::Error::State;
     error.chain().any(|cause| {
         matches!(cause.downcast_ref(), Some(StoreError::Fenced(_)))
             || matches!(cause.downcast_ref(), Some(State(ebbway_sdo::Error::Store(StoreError::Fenced(_)))))
@@ -23,9 +23,10 @@ pub fn is_lasting(error: &Error) -> bool {
     error.chain().any(|cause| {
         cause.is::<Refusal>()
             || cause.is::<FormatError>()
-            || cause.downcast_ref().is_some_and(|error| {
-                !matches!(error, ebbway_engine::Error::State(ebbway_sdo::Error::Store(_)))
-            })
+            || cause.is::<Damaged>()
+            || cause
+                .downcast_ref()
+                .is_some_and(|error| !matches!(error, State(ebbway_sdo::Error::Store(_)) | Attachments(_)))
             || cause.downcast_ref().is_some_and(ebbway_kafka::Error::is_lasting)
             || cause.downcast_ref().is_some_and(ebbway_redis::Error::is_lasting)
             || cause.downcast_ref().is_some_and(ebbway_postgres::Error::is_lasting)

@@ -72,13 +72,14 @@ impl Deployment {
         self.name(&format!("{}.outbox", sink.name))
     }
 
-    /// Returns the offset of the last, once all are durable. Workers apply them a moment later.
-    pub async fn submit(&self, edits: Vec<Edit>) -> Result<Option<i64>> {
-        let (log, mut publisher) = (self.control_log().await?, self.cluster.publisher());
+    /// Returns their number and the offset of the last, once all are durable. Workers apply them a moment later.
+    pub async fn submit(&self, edits: impl Iterator<Item = Result<Edit>>) -> Result<(u64, Option<i64>)> {
+        let (log, mut publisher, mut count) = (self.control_log().await?, self.cluster.publisher(), 0);
         for edit in edits {
-            Command::Edit(edit).send(&mut publisher, &log).await?;
+            Command::Edit(edit?).send(&mut publisher, &log).await?;
+            count += 1;
         }
-        Ok(publisher.flush().await?)
+        Ok((count, publisher.flush().await?))
     }
 
     pub async fn change_roster(&self, entries: &[Entry]) -> Result<()> {

@@ -45,9 +45,10 @@ impl Store {
 
     /// That of a shard's last checkpoint, with no claim.
     pub async fn header(&self, shard: &str) -> Result<Option<Vec<u8>>> {
-        Ok(match self {
+        let header = match self {
             Self::Redis(redis) => redis.header(shard).await?,
             Self::Postgres(postgres) => postgres.header(shard).await?,
-        })
+        };
+        Ok(ebbway_sdo::sealed::open_header(header)?)
     }
 }

@@ -13,7 +13,7 @@ use ebbway_crds::Interval;
 use ebbway_geo::Point;
 use ebbway_kafka::Outgoing;
 use ebbway_records::Timestamp;
-use ebbway_simulator::{Fleet, Plant, Reading, Region, Report};
+use ebbway_simulator::{Fleet, Plant, Reading, Region, Report, Rota};
 use ebbway_tables::Customs;
 
 use crate::service::{self, Deployment, SecretFolder};
@@ -34,6 +34,9 @@ pub struct Arguments {
     /// From 22:00 to 06:00 vehicles report only every so many seconds, and up to 3 more
     #[arg(long, value_name = "SECONDS", conflicts_with = "machines", value_parser = value_parser!(u32).range(1..=600))]
     night_period: Option<u32>,
+    /// Keeps so many on the road at all hours; each vehicle first reports once, in the day before the start
+    #[arg(long, value_name = "VEHICLES", conflicts_with_all = ["machines", "night_period", "terminals"], value_parser = value_parser!(u32).range(1..))]
+    on_the_road: Option<u32>,
     /// The same seed gives the same fixes and fences
     #[arg(long, default_value_t = 1)]
     seed: u64,
@@ -106,7 +109,14 @@ pub fn simulate(arguments: &Arguments, customs: &Customs) -> Result<()> {
             customs,
         ),
         (None, Some(gateway)) => terminals::drive(fleet(), gateway),
-        (None, None) => deliver(fleet(), arguments, customs),
+        (None, None) => match arguments.on_the_road {
+            Some(count) => deliver(
+                within(Rota::new(region, arguments.vehicles, count, start), start, arguments),
+                arguments,
+                customs,
+            ),
+            None => deliver(fleet(), arguments, customs),
+        },
     }
 }
 
@@ -272,21 +282,23 @@ pub fn write_fences(region: Region, vehicles: Option<u32>, edges: u32, out: &mut
     for number in 0..vehicles.unwrap_or(region.cities) {
         let (properties, ring) = match vehicles.is_some() {
             true => (
-                format!(r#""name":"home","vehicles":["car-{number}"]"#),
+                format!(r#""name":"home-{number}","vehicles":["car-{number}"]"#),
                 region.personal_fence(number, edges),
             ),
             false => (format!(r#""name":"city-{number}""#), region.city_limits(number, edges)),
         };
-        let ring = ring
-            .iter()
-            .map(|Point { lon, lat }| format!("[{lon:.6},{lat:.6}]"))
-            .collect::<Vec<_>>()
-            .join(",");
         writeln!(out, "{}", if number == 0 { "" } else { "," })?;
         write!(
             out,
-            r#"{{"type":"Feature","properties":{{{properties}}},"geometry":{{"type":"Polygon","coordinates":[[{ring}]]}}}}"#
+            r#"{{"type":"Feature","properties":{{{properties}}},"geometry":{{"type":"Polygon","coordinates":["#
         )?;
+        serde_json::to_writer(
+            &mut *out,
+            &Vec::from_iter(
+                ring.iter().map(|point| [point.lon, point.lat].map(|degrees| (degrees * 1e6).round() / 1e6)),
+            ),
+        )?;
+        write!(out, "]}}}}")?;
     }
     writeln!(out, "\n]}}")
 }

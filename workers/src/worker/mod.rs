@@ -23,7 +23,7 @@ use std::{net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
 use anyhow::{Context, Result, ensure};
 use axum::{Router, http::header::CONTENT_TYPE, routing::get};
 use ebbway_archive::Archive;
-use ebbway_fleet::Registry;
+use ebbway_fleet::{Library, Registry};
 use ebbway_kafka::Fetcher;
 use ebbway_local::{
     TopologyFile,
@@ -132,7 +132,11 @@ pub fn work(arguments: &Arguments, customs: &Customs) -> Result<()> {
     if let Some(folder) = &arguments.config_maps {
         fences::add_config_maps(&mut deployment.file.manifest, folder)?;
     }
-    let registry = fences::registry(&deployment.file, &arguments.fences)?;
+    let registry = fences::registry(
+        &deployment.file,
+        &arguments.fences,
+        ebbway_embedded::EmbeddedStore::scratch()?.into(),
+    )?;
     let mut webhooks = Webhook::all(&deployment, &arguments.secrets)?;
     webhooks.retain(|_| arguments.role != Role::Stages);
     let archive = deployment.file.manifest.topology.archive().filter(|_| arguments.role != Role::Stages);
@@ -197,7 +201,11 @@ impl Worker {
         Ok(Self {
             board: Board::new(&deployment.prefix),
             fetcher: Fetcher::start(&deployment.settings, &deployment.prefix)?,
-            control: Control::new(log, registry),
+            control: Control::new(
+                log,
+                registry,
+                Library::new(store.shards(), &format!("{}:fences", deployment.prefix)),
+            ),
             plan,
             deployment,
             redis,

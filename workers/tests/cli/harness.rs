@@ -107,7 +107,7 @@ impl Job {
             json!({"trips": {"stops": true, "slow": {"below": 30, "minDuration": "10s"}}}),
             json!({"fatigue": {"driving": "40m", "daily": "2h"}}),
             json!({"harsh": {"acceleration": 1, "braking": 1}}),
-            json!({"route": {"fences": ["city-0", "home"]}}),
+            json!({"route": {"fences": ["city-0", "home-0", "home-1", "home-2"]}}),
         ]);
         let simulate = format!(
             "simulate --duration 12h --cities 3 --edges 60 --fences made.geojson --output fleet.csv {simulation}"

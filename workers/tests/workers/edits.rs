@@ -169,3 +169,28 @@ fn fences_set_before_the_first_start_apply_to_the_backlog_whatever_else_is_in_th
     worker.await_log("is no command")?;
     site.expect(&["a fence.enter new"])
 }
+
+#[test]
+fn a_restart_reads_no_old_edit_and_a_store_that_rolls_back_gets_them_again() -> Result<()> {
+    let mut site = Site::new()?;
+    let set = |site: &Site, vehicle: &str| {
+        let mut fence = circle(&format!("home-{vehicle}"), AWAY);
+        fence["properties"]["vehicles"] = json!([vehicle]);
+        std::fs::write(site.path("own.json"), fence.to_string())?;
+        site.ebbway("fence set site.yaml own.json")
+    };
+    set(&site, "a")?;
+    let worker = site.worker()?;
+    site.send(&["a", "b", "c", "d", "e", "f", "g", "h"].map(|vehicle| fix(vehicle, 0, 121.41)))?;
+    site.settle()?;
+    worker.stop()?;
+    KAFKA.expire(&format!("ebbway.{}.control", site.name))?;
+    site.redis.cli("save")?;
+    set(&site, "b")?;
+    let _workers = [site.worker()?, site.worker()?];
+    site.send(&[fix("a", 60, AWAY)])?;
+    site.expect(&["a fence.enter home-a"])?;
+    site.redis.roll_back()?;
+    site.send(&[fix("b", 60, AWAY)])?;
+    site.expect(&["a fence.enter home-a", "b fence.enter home-b"])
+}

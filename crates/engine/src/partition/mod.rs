@@ -49,16 +49,6 @@ struct Header<'a> {
     keys: u64,
 }
 
-impl<'a> Header<'a> {
-    fn decode(bytes: &'a [u8]) -> Result<Self, FormatError> {
-        if bytes.first() == Some(&1) {
-            let (partitions, fingerprint, now, position) = versioned::decode(1, bytes)?;
-            return Ok(Self { partitions, fingerprint, now, position, keys: 0 });
-        }
-        versioned::decode(FORMAT_VERSION, bytes)
-    }
-}
-
 pub struct Partition {
     pipeline: Arc<Pipeline>,
     partitions: u16,
@@ -85,7 +75,8 @@ impl Partition {
     ) -> Result<(Self, Option<Vec<u8>>), Error> {
         let lifecycle = Subjects { pipeline: pipeline.clone(), attachments: Default::default() };
         let (mut subjects, header) = Container::open(store, shard, lifecycle, limits).await?;
-        let header: Option<Header> = header.as_deref().map(Header::decode).transpose()?;
+        let header: Option<Header> =
+            header.as_deref().map(|bytes| versioned::decode(FORMAT_VERSION, bytes)).transpose()?;
         if let Some(header) = header.as_ref().filter(|header| header.partitions != partitions) {
             return Err(Error::PartitionCount { stored: header.partitions, wanted: partitions });
         }
@@ -107,7 +98,7 @@ impl Partition {
 
     /// The position in a shard's header, for a look at it without a takeover.
     pub fn position_in(header: &[u8]) -> Result<&[u8], Error> {
-        Ok(Header::decode(header)?.position)
+        Ok(versioned::decode::<Header>(FORMAT_VERSION, header)?.position)
     }
 
     /// The queries whose windows start afresh, as they are not what they were at the last checkpoint.

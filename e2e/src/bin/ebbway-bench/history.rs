@@ -73,25 +73,15 @@ impl<'a> Servers<'a> {
         Ok((server, api))
     }
 
-    /// Waits until a group has committed all of a topic.
-    fn await_group(&self, worker: &mut Server, group: &str, topic: &str) -> Result<()> {
-        let (group, size, mut committed) = (self.kafka.consumer(group)?, self.kafka.size(topic)?, 0);
-        while committed < size {
-            let before = committed;
-            worker.await_ready(|| {
-                committed = self.kafka.committed(&group, topic).unwrap_or(before);
-                committed > before
-            })?;
-        }
-        Ok(())
-    }
-
     /// The wall time and PostgreSQL's CPU time of filling the empty table. `fill` returns when it began.
     fn time(&self, rows: u64, fill: impl FnOnce() -> Result<Instant>) -> Result<[f64; 2]> {
         self.postgres.sql("TRUNCATE fixes, vehicles")?;
         self.postgres.sql("CHECKPOINT")?;
         let before = self.postgres.usage()?.cpu_s;
-        let times = [fill()?.elapsed().as_secs_f64(), self.postgres.usage()?.cpu_s - before];
+        let wall_s = fill()?.elapsed().as_secs_f64();
+        // The time of a process that is just ending is counted nowhere.
+        std::thread::sleep(Duration::from_secs(1));
+        let times = [wall_s, self.postgres.usage()?.cpu_s - before];
         ensure!(self.postgres.sql("SELECT count(*) FROM fixes")? == rows.to_string(), "rows are missing");
         Ok(times)
     }
@@ -106,7 +96,7 @@ pub fn compare_writes(load: Load, folder: &Path) -> Result<()> {
         let prefix = format!("round-{round}");
         servers.describe(&prefix, json!({"url": "postgres://127.0.0.1:1/none", "username": "none"}))?;
         let mut worker = servers.launch("worker")?;
-        servers.await_group(&mut worker, &prefix, "fixes")?;
+        servers.kafka.await_group(&mut worker, &prefix, "fixes")?;
         worker.signal("TERM").and_then(|()| worker.await_exit())?;
         servers.describe(&prefix, servers.postgres.connection())?;
         let (mut worker, mut own) = (None, Usage::default());

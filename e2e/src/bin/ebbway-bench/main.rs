@@ -4,6 +4,7 @@ mod api;
 mod bare;
 mod edge;
 mod files;
+mod fleet;
 mod gateway;
 mod history;
 mod latency;
@@ -75,6 +76,8 @@ enum Part {
     Track,
     /// The latest state and the live stream, under load
     Api,
+    /// A million vehicles with a twentieth on the road, beside Flink on the heap and on RocksDB
+    Fleet(fleet::Arguments),
     #[command(hide = true)]
     Bare(bare::Arguments),
 }
@@ -135,6 +138,7 @@ fn main() -> Result<()> {
         Some(Part::History) => history::compare_writes(load, folder),
         Some(Part::Track) => history::compare_tracks(load, folder),
         Some(Part::Api) => api::measure(load, folder),
+        Some(Part::Fleet(arguments)) => fleet::compare(&arguments, load, folder),
         Some(_) => latency::compare(load, folder),
         None => [
             files::compare,
@@ -150,6 +154,7 @@ fn main() -> Result<()> {
             history::compare_writes,
             history::compare_tracks,
             api::measure,
+            fleet::compare_at_full_size,
         ]
         .into_iter()
         .try_for_each(|compare| compare(load, folder)),

@@ -14,7 +14,7 @@ use serde_json::Value;
 use crate::Load;
 
 /// The number of events, and a sum of their hashes that does not depend on their order.
-#[derive(Clone, Copy, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Digest(u64, u64);
 
 impl Digest {

@@ -163,6 +163,14 @@ fn shard_record(
     Ok(shards.get(shard)?.map(|bytes| postcard::from_bytes(bytes.value())).transpose()?.unwrap_or_default())
 }
 
+fn objects(transaction: &ReadTransaction, shard: &str, keys: &[Key]) -> Result<Vec<Option<Vec<u8>>>, Cause> {
+    let objects = match transaction.open_table(Objects::new(&objects_of(shard))) {
+        Err(redb::TableError::TableDoesNotExist(_)) => return Ok(vec![None; keys.len()]),
+        table => table?,
+    };
+    keys.iter().map(|key| Ok(objects.get(key.as_bytes())?.map(|bytes| bytes.value().to_vec()))).collect()
+}
+
 fn objects_of(shard: &str) -> String {
     format!("objects/{shard}")
 }
@@ -186,12 +194,11 @@ impl Store for EmbeddedStore {
     }
 
     async fn load(&self, lease: &Lease, keys: &[Key]) -> Result<Vec<Option<Vec<u8>>>, StoreError> {
-        self.read(lease, |transaction| {
-            let objects = transaction.open_table(Objects::new(&objects_of(&lease.shard)))?;
-            keys.iter()
-                .map(|key| Ok(objects.get(key.as_bytes())?.map(|bytes| bytes.value().to_vec())))
-                .collect()
-        })
+        self.read(lease, |transaction| objects(transaction, &lease.shard, keys))
+    }
+
+    async fn peek(&self, shard: &str, keys: &[Key]) -> Result<Vec<Option<Vec<u8>>>, StoreError> {
+        attempt(|| objects(&self.database.begin_read()?, shard, keys))
     }
 
     async fn commit(&self, lease: &Lease, checkpoint: &Checkpoint) -> Result<(), StoreError> {

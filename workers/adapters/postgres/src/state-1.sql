@@ -7,14 +7,14 @@ CREATE TABLE state_shards (
 );
 
 -- Keys are bytes, as text cannot hold a NUL. A long one is stored whole, and indexed by its start and its hash.
--- The free space lets an object be rewritten in its page, with no change to the index.
+-- The free space lets an object be rewritten in its page, with no change to the index. Objects are compact already.
 CREATE TABLE state_objects (
     shard int NOT NULL,
     slot bytea NOT NULL,
     long_key bytea,
     object bytea NOT NULL,
     PRIMARY KEY (shard, slot)
-) WITH (fillfactor = 70);
+) WITH (fillfactor = 70, toast_tuple_target = 8160);
 
 CREATE TABLE state_timers (
     shard int NOT NULL,

@@ -18,6 +18,9 @@ const CLAIM: &str = "INSERT INTO state_shards (name, owner) VALUES ($1, $2)
 const LOAD: &str =
     "SELECT (SELECT object FROM state_objects o WHERE shard = s.id AND o.slot = wanted.slot) AS found
     FROM unnest($4::bytea[]) WITH ORDINALITY wanted (slot, place) ORDER BY place";
+const PEEK: &str = "SELECT (
+        SELECT object FROM state_objects o WHERE shard = (SELECT id FROM state_shards WHERE name = $1) AND o.slot = wanted.slot
+    ) FROM unnest($2::bytea[]) WITH ORDINALITY wanted (slot, place) ORDER BY place";
 const SCAN_TIMERS: &str = "SELECT coalesce(long_key, slot) AS found, deadline FROM state_timers
     WHERE shard = s.id AND (deadline, slot) > ($4, $5) ORDER BY deadline, slot LIMIT $6";
 const SCAN_KEYS: &str = "SELECT coalesce(long_key, slot) AS found FROM state_objects
@@ -124,6 +127,11 @@ impl Store for PostgresStore {
     async fn load(&self, lease: &Lease, keys: &[Key]) -> Result<Vec<Option<Vec<u8>>>, StoreError> {
         let rows = self.read(LOAD, lease, &[&key_columns(keys.iter()).0]).await?;
         Ok(rows.iter().take(keys.len()).map(|row| row.get(0)).collect())
+    }
+
+    async fn peek(&self, shard: &str, keys: &[Key]) -> Result<Vec<Option<Vec<u8>>>, StoreError> {
+        let rows = self.query(PEEK, &[&shard, &key_columns(keys.iter()).0]).await.map_err(failed)?;
+        Ok(rows.iter().map(|row| row.get(0)).collect())
     }
 
     async fn commit(&self, lease: &Lease, checkpoint: &Checkpoint) -> Result<(), StoreError> {

@@ -51,15 +51,14 @@ static CLAIM: LazyLock<Script> = LazyLock::new(|| {
     )
 });
 
-static LOAD: LazyLock<Script> = LazyLock::new(|| {
-    reading(
-        "local objects = {}
-        chunked(3, #ARGV - 2, function(...)
-          for _, object in ipairs(redis.call('HMGET', KEYS[2], ...)) do objects[#objects + 1] = object end
-        end)
-        return objects",
-    )
-});
+const GET_OBJECTS: &str = "local objects = {}
+chunked(3, #ARGV - 2, function(...)
+  for _, object in ipairs(redis.call('HMGET', KEYS[2], ...)) do objects[#objects + 1] = object end
+end)
+return objects";
+
+static LOAD: LazyLock<Script> = LazyLock::new(|| reading(GET_OBJECTS));
+static PEEK: LazyLock<Script> = LazyLock::new(|| fenced("no-writes", GET_OBJECTS));
 
 /// After the lease come the header, the lengths of four lists, and those lists.
 static COMMIT: LazyLock<Script> = LazyLock::new(|| {
@@ -127,6 +126,18 @@ impl Redis {
         }
     }
 
+    async fn objects(
+        &self,
+        script: &Script,
+        lease: &Lease,
+        keys: &[Key],
+    ) -> Result<Vec<Option<Vec<u8>>>, StoreError> {
+        let objects =
+            self.call_with(script, lease, keys.iter().map(|key| bytes(key.as_bytes())).collect()).await?;
+        let objects: Vec<_> = objects.iter().map(|object| object.as_bytes().map(Into::into)).collect();
+        if objects.len() == keys.len() { Ok(objects) } else { Err(damaged(&lease.shard)) }
+    }
+
     async fn call_with(
         &self,
         script: &Script,
@@ -153,10 +164,11 @@ impl Store for Redis {
     }
 
     async fn load(&self, lease: &Lease, keys: &[Key]) -> Result<Vec<Option<Vec<u8>>>, StoreError> {
-        let objects =
-            self.call_with(&LOAD, lease, keys.iter().map(|key| bytes(key.as_bytes())).collect()).await?;
-        let objects: Vec<_> = objects.iter().map(|object| object.as_bytes().map(Into::into)).collect();
-        if objects.len() == keys.len() { Ok(objects) } else { Err(damaged(&lease.shard)) }
+        self.objects(&LOAD, lease, keys).await
+    }
+
+    async fn peek(&self, shard: &str, keys: &[Key]) -> Result<Vec<Option<Vec<u8>>>, StoreError> {
+        self.objects(&PEEK, &Lease { shard: shard.into(), owner: 0, checkpoint: 0 }, keys).await
     }
 
     async fn commit(&self, lease: &Lease, checkpoint: &Checkpoint) -> Result<(), StoreError> {

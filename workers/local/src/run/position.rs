@@ -28,11 +28,7 @@ impl Position {
     }
 
     pub fn decode(bytes: &[u8]) -> Result<Self> {
-        Ok(match bytes {
-            // Format 1 ended before `rows_before`.
-            [1, ..] => versioned::decode(1, &[bytes, &[0; 3]].concat())?,
-            _ => versioned::decode(FORMAT_VERSION, bytes)?,
-        })
+        Ok(versioned::decode(FORMAT_VERSION, bytes)?)
     }
 }
 

@@ -47,11 +47,7 @@ struct Position {
 
 impl Position {
     fn decode(bytes: &[u8]) -> Result<Self> {
-        Ok(match bytes {
-            // Format 1 ended before `doubt`, and format 2 before `uplinks`.
-            &[version @ (1 | 2), ..] => versioned::decode(version, &[bytes, &[0; 2]].concat())?,
-            _ => versioned::decode(FORMAT_VERSION, bytes)?,
-        })
+        Ok(versioned::decode(FORMAT_VERSION, bytes)?)
     }
 }
 

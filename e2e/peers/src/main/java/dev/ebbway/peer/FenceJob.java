@@ -28,7 +28,6 @@ public final class FenceJob {
   static StreamExecutionEnvironment environment(Configuration settings) {
     settings.setString("pipeline.object-reuse", "true");
     settings.setString("pipeline.generic-types", "false");
-    settings.setString("state.backend.type", "hashmap");
     settings.setString("source.file.stream.io-fetch-size", "256kb");
     settings.setString("taskmanager.memory.network.min", "4mb");
     settings.setString("taskmanager.memory.network.max", "4mb");

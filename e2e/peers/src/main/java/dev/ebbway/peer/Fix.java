@@ -7,4 +7,7 @@ public final class Fix {
   public double lon;
   public double lat;
   public double speed;
+
+  /** In place of a position: the corners of the vehicle's own fence, as doubles. */
+  public byte[] fence;
 }

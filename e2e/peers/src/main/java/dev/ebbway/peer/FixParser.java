@@ -1,6 +1,9 @@
 package dev.ebbway.peer;
 
+import java.nio.ByteBuffer;
+import java.nio.ByteOrder;
 import java.time.LocalDate;
+import java.util.Arrays;
 import org.apache.flink.api.common.functions.FlatMapFunction;
 import org.apache.flink.util.Collector;
 
@@ -14,9 +17,26 @@ final class FixParser implements FlatMapFunction<String, Fix> {
 
   @Override
   public void flatMap(String line, Collector<Fix> out) {
-    if (line.startsWith("id,")) {
-      return;
+    if (!line.startsWith("id,")) {
+      out.collect(parse(line));
     }
+  }
+
+  /** Takes a feature as the simulator writes it. */
+  Fix parseFence(String line) {
+    Fix own = new Fix();
+    int key = line.indexOf("car-");
+    own.vehicle = line.substring(key, line.indexOf('"', key));
+    String numbers = line.substring(line.indexOf("[[["), line.indexOf("]]]")).replace("[", "").replace("]", "");
+    ByteBuffer corners = ByteBuffer.allocate(4 * numbers.length()).order(ByteOrder.nativeOrder());
+    for (at = 0; at < numbers.length(); ) {
+      corners.putDouble(nextNumber(numbers));
+    }
+    own.fence = Arrays.copyOf(corners.array(), corners.position());
+    return own;
+  }
+
+  Fix parse(String line) {
     if (fix == null) {
       fix = new Fix();
     }
@@ -27,7 +47,7 @@ final class FixParser implements FlatMapFunction<String, Fix> {
     fix.lon = nextNumber(line);
     fix.lat = nextNumber(line);
     fix.speed = nextNumber(line);
-    out.collect(fix);
+    return fix;
   }
 
   static long epochSecond(String text, int start) {
