@@ -27,7 +27,8 @@ final class FixParser implements FlatMapFunction<String, Fix> {
     Fix own = new Fix();
     int key = line.indexOf("car-");
     own.vehicle = line.substring(key, line.indexOf('"', key));
-    String numbers = line.substring(line.indexOf("[[["), line.indexOf("]]]")).replace("[", "").replace("]", "");
+    String numbers = line.substring(line.indexOf("[[["), line.indexOf("]]]"))
+        .replace("[", "").replace("]", "");
     ByteBuffer corners = ByteBuffer.allocate(4 * numbers.length()).order(ByteOrder.nativeOrder());
     for (at = 0; at < numbers.length(); ) {
       corners.putDouble(nextNumber(numbers));

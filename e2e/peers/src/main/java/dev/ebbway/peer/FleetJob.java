@@ -23,7 +23,8 @@ public final class FleetJob {
     settings.setString("state.backend.type", arguments[0]);
     settings.setString("state.backend.rocksdb.timer-service.factory", "HEAP");
     settings.setString("state.backend.rocksdb.use-bloom-filter", "true");
-    settings.setString("taskmanager.memory.managed.size", arguments[0].equals("rocksdb") ? "1gb" : "1mb");
+    settings.setString(
+        "taskmanager.memory.managed.size", arguments[0].equals("rocksdb") ? "1gb" : "1mb");
     StreamExecutionEnvironment flink = FenceJob.environment(settings);
     DataStream<Fix> fixes = flink.addSource(new StandardInput());
     DataStreamUtils.reinterpretAsKeyedStream(fixes, fix -> fix.vehicle, Types.STRING)
@@ -38,7 +39,8 @@ public final class FleetJob {
     @Override
     public void run(SourceContext<Fix> out) throws IOException {
       BufferedReader lines =
-          new BufferedReader(new InputStreamReader(System.in, StandardCharsets.ISO_8859_1), 1 << 16);
+          new BufferedReader(
+              new InputStreamReader(System.in, StandardCharsets.ISO_8859_1), 1 << 16);
       FixParser parser = new FixParser();
       long second = Long.MIN_VALUE;
       for (String line = lines.readLine(); line != null; line = lines.readLine()) {

@@ -55,7 +55,8 @@ final class FleetRules extends KeyedProcessFunction<String, Fix, String> {
       vehicle.isHome = !vehicle.isHome;
       String more = ",\"lat\":" + fix.lat + ",\"lon\":" + fix.lon
           + ",\"fence\":\"home-" + fix.vehicle.substring("car-".length()) + "\"";
-      out.collect(event(vehicle.isHome ? "fence.enter" : "fence.exit", fix.epochSecond, fix.vehicle, more));
+      String type = vehicle.isHome ? "fence.enter" : "fence.exit";
+      out.collect(event(type, fix.epochSecond, fix.vehicle, more));
     }
     vehicle.latest = fix.epochSecond;
     travel(vehicle, fix, out);
@@ -70,7 +71,8 @@ final class FleetRules extends KeyedProcessFunction<String, Fix, String> {
   }
 
   @Override
-  public void onTimer(long millis, OnTimerContext context, Collector<String> out) throws IOException {
+  public void onTimer(long millis, OnTimerContext context, Collector<String> out)
+      throws IOException {
     Driving vehicle = state.value();
     if (millis / 1000 < vehicle.windowEnd) {
       return;
@@ -115,7 +117,8 @@ final class FleetRules extends KeyedProcessFunction<String, Fix, String> {
 
   private static void closeWindow(Driving vehicle, String key, Collector<String> out) {
     if (vehicle.fixes > 0) {
-      String row = ",\"row\":{\"fixes\":" + vehicle.fixes + ",\"mean\":" + vehicle.speeds / vehicle.fixes + "}";
+      String row = ",\"row\":{\"fixes\":" + vehicle.fixes
+          + ",\"mean\":" + vehicle.speeds / vehicle.fixes + "}";
       out.collect(event("row", vehicle.windowEnd, key, row));
     }
     vehicle.fixes = 0;
@@ -137,7 +140,8 @@ final class FleetRules extends KeyedProcessFunction<String, Fix, String> {
       double toLat = corners.getDouble(at + 8);
       if (fromLat > fix.lat != toLat > fix.lat) {
         double fromLon = corners.getDouble(at - 16);
-        double lon = fromLon + (fix.lat - fromLat) / (toLat - fromLat) * (corners.getDouble(at) - fromLon);
+        double share = (fix.lat - fromLat) / (toLat - fromLat);
+        double lon = fromLon + share * (corners.getDouble(at) - fromLon);
         if (lon == fix.lon) {
           return true;
         }
