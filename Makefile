@@ -8,12 +8,16 @@ EBBWAY := $(TARGET)/release/ebbway
 MAVEN := mvn --batch-mode --quiet --file e2e/peers/pom.xml
 CRDGEN := cargo run --locked --quiet --package ebbway-crds --features crdgen --
 
-.PHONY: build demo test lint e2e edge test-arm faults fuzz crds bench
+.PHONY: build dist demo test lint e2e edge test-arm faults fuzz crds bench
 .NOTPARALLEL:
 
 build:
 	@scripts/provide rust node
 	cargo build --locked --release
+
+dist: build
+	name=$$($(EBBWAY) --version | tr ' ' -)-$$(uname -m) && tar --create --gzip --owner=0 --group=0 --transform "s,^,$$name/," \
+		--file $(TARGET)/$$name.tar.gz LICENSE README.md docs examples --directory $(TARGET)/release ebbway && echo $(TARGET)/$$name.tar.gz
 
 demo: build
 	$(EBBWAY) demo

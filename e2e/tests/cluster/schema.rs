@@ -17,7 +17,7 @@ fn the_api_server_takes_the_examples_and_refuses_what_check_refuses() -> Result<
     let stored = tenant
         .kubectl("get topology depot --output jsonpath={.spec.stages[0].geofence.margin}/{..radius}")?;
     assert_eq!(stored, "20/2000", "defaults are filled in, and GeoJSON is kept whole");
-    assert!(tenant.kubectl("explain topology.spec.deletionPolicy")?.contains("state in Redis"));
+    assert!(tenant.kubectl("explain topology.spec.deletionPolicy")?.contains("stored state"));
 
     let depot = example("depot.yaml")?;
     let overspeed = "input: cars, overspeed: {limit: 110}";
@@ -44,11 +44,11 @@ fn the_api_server_takes_the_examples_and_refuses_what_check_refuses() -> Result<
 #[test]
 #[ignore = "needs a cluster: `make e2e`"]
 fn the_charts_optional_parts_pass_the_api_server_and_the_restricted_standard() -> Result<()> {
-    let chart = "helm template optional ./helm --namespace optional --set crds.install=false";
+    let chart = "helm template optional ./helm --namespace optional --set crds.install=false,api.tokenNamespaces={optional}";
     let yaml = run(&format!("{chart},tryout.enabled=true,monitoring.dashboard.enabled=true"))?;
     let applied = Namespace::new("optional")?
         .pipe("apply --dry-run=server --validate=strict --warnings-as-errors", &yaml)?;
-    assert_eq!(applied.matches("statefulset").count(), 2);
+    assert_eq!(applied.matches("statefulset").count(), 3);
     assert!(run(&format!("{chart},tryOut.enabled=true")).is_err(), "the schema refuses a slip");
     Ok(())
 }
