@@ -1,4 +1,4 @@
-//! The edges of some paths, indexed in runs of neighbours. Only stretches of runs are in a tree, as that takes memory and time to build.
+//! The edges of some paths, indexed in runs of neighbours.
 
 use std::ops::Range;
 
@@ -12,24 +12,11 @@ use crate::{
 };
 
 const EDGES_PER_RUN: usize = 8;
-const EDGES_PER_STRETCH: usize = 8 * EDGES_PER_RUN;
 
 #[derive(Debug)]
 pub(crate) struct Edges {
     points: Vec<Point>,
-    run_bounds: Vec<Rect>,
-    stretches: Tree<Stretch>,
-}
-
-#[derive(Debug)]
-struct Stretch {
-    points: Range<usize>,
-    first_run: usize,
-}
-
-/// Cuts a path's points into pieces of up to `edges` edges, which share their ends.
-fn pieces(Range { start, end }: Range<usize>, edges: usize) -> impl Iterator<Item = Range<usize>> {
-    (start..end - 1).step_by(edges).map(move |first| first..end.min(first + edges + 1))
+    runs: Tree<Range<usize>>,
 }
 
 /// Positive if `point` is left of the line, negative if right, and zero exactly if on it.
@@ -41,40 +28,30 @@ fn side(from: Point, to: Point, point: Point) -> f64 {
 impl Edges {
     pub fn new(paths: &[Vec<Point>]) -> Self {
         let points = paths.concat();
-        let runs = paths.iter().map(|path| (path.len() - 1).div_ceil(EDGES_PER_RUN)).sum();
-        let (mut run_bounds, mut stretches, mut start) = (Vec::with_capacity(runs), Vec::new(), 0);
+        let (mut runs, mut start) = (Vec::new(), 0);
         for path in paths {
-            for range in pieces(start..start + path.len(), EDGES_PER_STRETCH) {
-                let stretch = Stretch { points: range.clone(), first_run: run_bounds.len() };
-                stretches.push((Rect::of(&points[range.clone()]), stretch));
-                run_bounds.extend(pieces(range, EDGES_PER_RUN).map(|run| Rect::of(&points[run])));
-            }
-            start += path.len();
+            let end = start + path.len();
+            let ranges = (start..end - 1)
+                .step_by(EDGES_PER_RUN)
+                .map(|first| first..end.min(first + EDGES_PER_RUN + 1));
+            runs.extend(ranges.map(|run| (Rect::of(&points[run.clone()]), run)));
+            start = end;
         }
-        Self { points, run_bounds, stretches: Tree::new(stretches) }
+        Self { points, runs: Tree::new(runs) }
     }
 
     pub fn bounds(&self) -> Rect {
-        self.stretches.bounds()
+        self.runs.bounds()
     }
 
     pub fn heap_bytes(&self) -> usize {
-        size_of_val(&self.points[..]) + size_of_val(&self.run_bounds[..]) + self.stretches.heap_bytes()
-    }
-
-    #[inline]
-    fn runs(&self, stretch: &Stretch) -> impl Iterator<Item = (&[Point], &Rect)> {
-        let runs = pieces(stretch.points.clone(), EDGES_PER_RUN).map(|run| &self.points[run]);
-        runs.zip(&self.run_bounds[stretch.first_run..])
+        size_of_val(&self.points[..]) + self.runs.heap_bytes()
     }
 
     #[inline]
     fn each_near(&self, area: &Rect, mut visit: impl FnMut(Point, Point)) {
-        self.stretches.search(area, |stretch| {
-            for (run, _) in self.runs(stretch).filter(|(_, bounds)| bounds.meets(area)) {
-                run.windows(2).for_each(|edge| visit(edge[0], edge[1]));
-            }
-        });
+        self.runs
+            .search(area, |run| self.points[run.clone()].windows(2).for_each(|edge| visit(edge[0], edge[1])));
     }
 
     /// Whether `point` is on these closed paths, or inside them by the even-odd rule.
@@ -121,14 +98,10 @@ impl Edges {
     }
 
     pub fn clear(&self, clearing: &mut Clearing) {
-        self.stretches.walk(|rect, stretch| {
+        self.runs.walk(|rect, run| {
             let open = clearing.avoid_or_open(rect);
-            if open && let Some(stretch) = stretch {
-                for (run, bounds) in self.runs(stretch) {
-                    if clearing.avoid_or_open(bounds) {
-                        run.windows(2).for_each(|edge| clearing.avoid_edge(edge[0], edge[1]));
-                    }
-                }
+            if open && let Some(run) = run {
+                self.points[run.clone()].windows(2).for_each(|edge| clearing.avoid_edge(edge[0], edge[1]));
             }
             open
         });
