@@ -2,12 +2,12 @@
 # docker build --target ebbway-operator --tag ebbway-operator:0.1.0 .
 #
 # It builds for the platform that it runs on, so `--platform linux/amd64,linux/arm64` gives both.
-FROM node:22-bookworm-slim AS console
+FROM node:26-bookworm-slim AS console
 WORKDIR /source
 COPY workers/console .
 RUN npm ci --omit=dev --ignore-scripts && node build.mjs /console
 
-FROM rust:1.95-bookworm AS build
+FROM rust:1.100-bookworm AS build
 COPY --from=console /console /console
 ENV EBBWAY_CONSOLE=/console
 ARG TARGETARCH

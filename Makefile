@@ -1,7 +1,7 @@
 # Each target installs what it needs. Tools and benchmark data are kept outside the clone.
 CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/ebbway
 export TOOLS := $(CACHE)/tools
-export PATH := $(TOOLS)/node/bin:$(PATH):$(HOME)/.cargo/bin:$(TOOLS)/rust/bin:$(TOOLS)/kubernetes/bin:$(TOOLS)/helm/bin:$(TOOLS)/kind/bin:/usr/sbin
+export PATH := $(TOOLS)/node/bin:$(PATH):$(HOME)/.cargo/bin:$(TOOLS)/kubernetes/bin:$(TOOLS)/helm/bin:$(TOOLS)/kind/bin:/usr/sbin
 SHELL := bash
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 EBBWAY := $(TARGET)/release/ebbway

@@ -91,7 +91,7 @@ impl OurPod {
                 .metadata
                 .deletion_timestamp
                 .as_ref()
-                .is_none_or(|deadline| deadline.0 > jiff::Timestamp::now())
+                .is_none_or(|deadline| deadline.0 > k8s_openapi::jiff::Timestamp::now())
     }
 
     pub fn is_running(&self) -> bool {

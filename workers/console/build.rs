@@ -13,7 +13,7 @@ const SOURCES: [&str; 5] = ["package.json", "package-lock.json", "build.mjs", "t
 fn run(command: &mut Command) -> Result<(), Box<dyn Error>> {
     let status = command.status();
     let status = status.map_err(|error| {
-        format!("cannot run {command:?}; the console needs Node.js 20 or later, with npm: {error}")
+        format!("cannot run {command:?}; the console needs Node.js 26 or later, with npm: {error}")
     })?;
     if status.success() { Ok(()) } else { Err(format!("{command:?} has failed").into()) }
 }

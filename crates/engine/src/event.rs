@@ -85,8 +85,10 @@ impl Event {
             self.kind,
             self.subject.as_ref().map_or("", |(_, subject)| subject),
         ];
-        let mut bytes =
-            SmallVec::<[u8; 128]>::from_elem(0, 8 + parts.iter().map(|part| 4 + part.len()).sum::<usize>());
+        let mut bytes = SmallVec::<u8, 128>::from_iter(std::iter::repeat_n(
+            0,
+            8 + parts.iter().map(|part| 4 + part.len()).sum::<usize>(),
+        ));
         bytes[..8].copy_from_slice(&self.time.0.to_le_bytes());
         parts.iter().fold(&mut bytes[8..], |rest, part| {
             rest[..4].copy_from_slice(&(part.len() as u32).to_le_bytes());

@@ -30,7 +30,7 @@ pub(crate) struct Subject {
     /// The shortest patience of any stage of fixes.
     patience: Option<Duration>,
     /// Those of the stages of fixes, and then those of the flow's keyed nodes.
-    pub states: SmallVec<[State; 2]>,
+    pub states: SmallVec<State, 2>,
     attachment: Option<Box<Attachment>>,
 }
 
@@ -185,7 +185,7 @@ pub(crate) fn save_states<'a>(
     Ok(())
 }
 
-pub(crate) struct Sections<'a>(SmallVec<[([u8; 6], &'a [u8]); 8]>);
+pub(crate) struct Sections<'a>(SmallVec<([u8; 6], &'a [u8]), 8>);
 
 impl<'a> Sections<'a> {
     pub fn read(mut bytes: &'a [u8]) -> Result<Self, Cause> {
@@ -217,7 +217,7 @@ pub(crate) struct Subjects {
 }
 
 impl Subjects {
-    fn assemble(&mut self, key: &str, track: Track, states: SmallVec<[State; 2]>) -> Subject {
+    fn assemble(&mut self, key: &str, track: Track, states: SmallVec<State, 2>) -> Subject {
         let patience = self
             .pipeline
             .stages

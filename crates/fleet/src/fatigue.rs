@@ -58,7 +58,7 @@ impl Fatigue {
     fn day(&self, time: Timestamp) -> Option<[Timestamp; 2]> {
         let today = jiff::Timestamp::from_microsecond(time.0)
             .ok()?
-            .to_zoned(self.zone.clone())
+            .to_zoned_datetime(self.zone.clone())
             .start_of_day()
             .ok()?;
         let tomorrow = today.tomorrow().ok()?.start_of_day().ok()?;

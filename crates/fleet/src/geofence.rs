@@ -26,7 +26,7 @@ pub(crate) struct Visits {
     #[serde(skip)]
     safe: Option<(SafeZone, bool)>,
     /// Sorted by fence.
-    open: SmallVec<[Visit; 1]>,
+    open: SmallVec<Visit, 1>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -68,7 +68,7 @@ impl Geofence {
     /// `point` is the fix on the fences' map.
     fn locate(&self, visits: &mut Visits, step: &Step, point: Point, context: &mut Context) {
         let (fix, sets) = (step.fix, self.fences.sets(context));
-        let mut inside = SmallVec::<[&str; 8]>::new();
+        let mut inside = SmallVec::<&str, 8>::new();
         sets.clone().for_each(|set| set.containing(point, |fence| inside.push(&fence.name)));
         inside.sort_unstable();
         inside.dedup();

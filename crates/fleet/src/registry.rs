@@ -138,7 +138,7 @@ impl Attachments for OwnFences {
     async fn load(&self, vehicles: &[Key]) -> Result<Vec<Option<Attachment>>, Cause> {
         let (mut lists, mut shapes) = (vec![Vec::new(); vehicles.len()], HashMap::default());
         let libraries =
-            [(self.of_the_spec.as_ref(), 0), (Some(&self.edits).filter(|_| self.version > 0), self.version)];
+            [(self.of_the_spec.as_ref(), 0), ((self.version > 0).then_some(&self.edits), self.version)];
         let libraries =
             Vec::from_iter(libraries.into_iter().filter_map(|(library, version)| Some((library?, version))));
         for &(library, version) in &libraries {

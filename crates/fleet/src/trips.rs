@@ -6,7 +6,7 @@ use ebbway_engine::{Context, Event, SILENCE, Stage, Step, episode::Detector};
 use ebbway_geo::Point;
 use ebbway_records::{Fix, Timestamp};
 use serde::{Deserialize, Serialize};
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 /// A standing vehicle's fixes drift this far.
 const NEAR_M: f64 = 50.0;
@@ -82,7 +82,7 @@ pub(crate) struct Trip {
     started: Timestamp,
     peak_kmh: f64,
     /// The latest places, which are all within `AWAY_M` of each other.
-    recent: SmallVec<[Mark; 4]>,
+    recent: SmallVec<Mark, 4>,
     /// Remembers how far along it began.
     slow: Detector<f64>,
     /// That of the last event. No later one is dated before it.
@@ -270,7 +270,7 @@ impl Trips {
         Trip {
             started: start.time,
             peak_kmh: fix.speed_kmh.unwrap_or(0.0),
-            recent: smallvec![Mark::of(fix, stand.away_m)],
+            recent: [Mark::of(fix, stand.away_m)].into(),
             slow: Detector::default(),
             told_until: start.time,
             engine_off_at: None,

@@ -6,7 +6,7 @@
 use std::{borrow::Cow, ops::Range};
 
 use memchr::{memchr, memchr_iter, memchr2, memrchr};
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 use wide::u8x16;
 
 use crate::{
@@ -200,9 +200,10 @@ impl Dialect {
     pub fn scan(&self, text: &[u8], mut record: impl FnMut(Result<&AllCells, Refusal>, Range<usize>, u64)) {
         // The first entry stands for the end of a cell before the first.
         let (mut ends, mut cells) = (vec![usize::MAX; self.header.len() + 1], Vec::new());
-        let wanted: SmallVec<[_; 16]> =
+        let wanted: SmallVec<_, 16> =
             self.columns.iter().enumerate().filter_map(|(field, &column)| Some((field, column?))).collect();
-        let mut plain: SmallVec<[&[u8]; 16]> = smallvec![&[][..]; self.columns.len()];
+        let mut plain: SmallVec<&[u8], 16> =
+            SmallVec::from_iter(std::iter::repeat_n(&[][..], self.columns.len()));
         let (wanted, plain, mut start, mut line) = (&wanted[..], &mut plain[..], 0, 0);
         while start < text.len() {
             let rest = &text[start..];
@@ -216,7 +217,7 @@ impl Dialect {
                 let end = split_record(text, start, self.shape(), true, &mut cells).unwrap_or(text.len());
                 match self.pick(text, &cells) {
                     Ok(picked) => record(
-                        Ok(&picked.iter().map(|cell| &**cell).collect::<SmallVec<[_; 16]>>()),
+                        Ok(&picked.iter().map(|cell| &**cell).collect::<SmallVec<_, 16>>()),
                         start..end,
                         line,
                     ),
@@ -230,7 +231,7 @@ impl Dialect {
     }
 
     /// Empty cells past the last column are fine, and so is a lack of columns that no field needs.
-    fn pick<'a>(&self, text: &'a [u8], cells: &[Cell]) -> Result<SmallVec<[Cow<'a, [u8]>; 16]>, Refusal> {
+    fn pick<'a>(&self, text: &'a [u8], cells: &[Cell]) -> Result<SmallVec<Cow<'a, [u8]>, 16>, Refusal> {
         let surplus =
             cells.iter().skip(self.header.len()).any(|cell| !cell.text(text).trim_ascii().is_empty());
         if surplus || self.columns.iter().flatten().any(|&column| column >= cells.len()) {

@@ -7,7 +7,7 @@ use serde::{
     de::{IgnoredAny, MapAccess, Visitor},
 };
 use serde_json::value::RawValue;
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 use crate::{
     Fault,
@@ -24,7 +24,7 @@ const MAX_NAME_BYTES: usize = 128;
 /// The name of each field. A dot in one also reaches into a nested object.
 type Names<'a> = [Option<&'a str>];
 /// Something for each name.
-type Each<T> = SmallVec<[T; 16]>;
+type Each<T> = SmallVec<T, 16>;
 
 #[derive(Deserialize)]
 struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
@@ -75,7 +75,7 @@ impl<'json> Visitor<'json> for Picker<'_, 'json> {
 
 /// The JSON text of each field; empty where the line has none.
 fn pick<'json>(line: &'json str, names: &Names) -> Result<Each<&'json str>, serde_json::Error> {
-    let mut values = smallvec![""; names.len()];
+    let mut values = SmallVec::from_iter(std::iter::repeat_n("", names.len()));
     let mut deserializer = serde_json::Deserializer::from_str(trimmed(line));
     deserializer.deserialize_map(Picker { names, values: &mut values })?;
     deserializer.end()?;
@@ -174,7 +174,7 @@ impl JsonReader {
     #[inline]
     pub fn read<T>(&mut self, json: &[u8], record: impl FnOnce(Result<&AllCells, Refusal>) -> T) -> T {
         for skeleton in &self.skeletons {
-            let mut cells: Each<&[u8]> = smallvec![&[][..]; self.names.len()];
+            let mut cells: Each<&[u8]> = SmallVec::from_iter(std::iter::repeat_n(&[][..], self.names.len()));
             if skeleton.fit(json, &mut cells).is_some() {
                 return record(Ok(&cells));
             }

@@ -182,7 +182,7 @@ impl Operator {
                 Cow::Owned(operands[0].with(row, |a| operands[1].with(row, |b| arithmetic.apply(a, b))))
             }
             Self::Function(function) => {
-                Cow::Owned(function.apply(&(0..operands.len()).map(operand).collect::<SmallVec<[_; 3]>>()))
+                Cow::Owned(function.apply(&(0..operands.len()).map(operand).collect::<SmallVec<_, 3>>()))
             }
             _ => {
                 Cow::Owned(self.test(operands, row).map_or(Value::Null, |truth| Value::Integer(truth.into())))

@@ -9,9 +9,9 @@ use crate::{
     expr::{EQUAL, Node},
 };
 
-type Key = SmallVec<[Value; 2]>;
+type Key = SmallVec<Value, 2>;
 /// The places in a table of the rows with each key.
-type Index = HashMap<Key, SmallVec<[u32; 2]>>;
+type Index = HashMap<Key, SmallVec<u32, 2>>;
 
 /// `None` if a part is NULL, which equals nothing.
 fn key<'a>(exprs: impl Iterator<Item = &'a Expr>, row: Row) -> Option<Key> {

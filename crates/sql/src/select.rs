@@ -82,7 +82,7 @@ impl Select {
     /// The result's row for a group, if it passes HAVING.
     pub fn conclude(&self, key: &[Value], accumulators: &[Accumulator]) -> Option<Vec<Value>> {
         let Grouping { aggregates, having, .. } = self.grouping.as_ref()?;
-        let results: SmallVec<[Value; 8]> = aggregates.results(accumulators).collect();
+        let results: SmallVec<Value, 8> = aggregates.results(accumulators).collect();
         let group = Row::Joined(&[key, &results]);
         having.as_ref().is_none_or(|having| having.holds(group)).then(|| self.project(group))
     }

@@ -53,7 +53,7 @@ fn drive(release: &Release, postgres: &Postgres) -> Result<()> {
     )?;
 
     let gateway = tenant.get("service demo-terminals")?["spec"]["clusterIP"].as_str().unwrap().to_owned();
-    let start = format!("{}T17:00:00Z", jiff::Zoned::now().date().yesterday()?.yesterday()?);
+    let start = format!("{}T17:00:00Z", jiff::ZonedDateTime::now().date().yesterday()?.yesterday()?);
     tenant.kubectl(&format!("exec deployment/demo-workers -- ebbway simulate --vehicles 100 --rows 2000 --start {start} --terminals {gateway}:6808"))?;
     eventually("the fixes", || {
         Ok((postgres.sql("SELECT count(*) FROM ebbway_console_demo.fixes")? == "2000").then_some(()))

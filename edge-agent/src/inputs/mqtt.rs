@@ -132,7 +132,7 @@ impl Subscriber {
                 _ if payload.len() > MAX_MESSAGE_BYTES => Err(TOO_LONG),
                 Format::Csv | Format::Nmea => payload.split(is_line_end).try_for_each(|line| {
                     text.extend(
-                        lines.record(line)?.into_iter().flat_map(|record| record.into_iter().chain([b'\n'])),
+                        lines.record(line)?.into_iter().flat_map(|record| record.into_iter().chain(*b"\n")),
                     );
                     Ok(())
                 }),

@@ -104,14 +104,14 @@ fn wrong_passwords_are_named_and_a_reload_takes_new_ones() -> Result<()> {
 
 const MODBUS_SERVER: &str = "
 import struct, sys
-from pymodbus.datastore import *
 from pymodbus.server import StartTcpServer
+from pymodbus.simulator import DataType, SimData, SimDevice
 def words(form, value): return list(struct.unpack(f'>{struct.calcsize(form) // 2}H', struct.pack('>' + form, value)))
-def unit(level):
-    holding = [217, *words('h', -5), *words('f', 0.1), *words('i', -70000)[::-1], *words('d', 1e100), *range(200)]
-    block = lambda values: ModbusSequentialDataBlock(0, values)
-    return ModbusSlaveContext(hr=block(holding), ir=block([level]), co=block([False, True]), di=block([True]), zero_mode=True)
-StartTcpServer(context=ModbusServerContext({1: unit(10), 2: unit(20)}, single=False), address=('127.0.0.1', int(sys.argv[1])))
+def bits(*values): return [SimData(0, values=list(values), datatype=DataType.BITS)]
+def registers(*values): return [SimData(0, values=list(values), datatype=DataType.REGISTERS)]
+holding = [217, *words('h', -5), *words('f', 0.1), *words('i', -70000)[::-1], *words('d', 1e100), *range(200)]
+units = [SimDevice(id, (bits(False, True), bits(True), registers(*holding), registers(10 * id))) for id in (1, 2)]
+StartTcpServer(units, address=('127.0.0.1', int(sys.argv[1])))
 ";
 
 #[test]

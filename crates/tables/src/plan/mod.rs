@@ -298,7 +298,7 @@ impl Planner<'_> {
     }
 
     fn events(&self, stage: &Stage, table: Table, dated_back: Duration, input: Stream) -> Stream {
-        let key = || Some(vec!["key".to_owned()]).filter(|_| input.keying.spread == stream::Spread::ByKey);
+        let key = || (input.keying.spread == stream::Spread::ByKey).then(|| vec!["key".to_owned()]);
         let disorder =
             if self.surroundings.runs_to_an_end { FOR_EVER } else { input.timing.disorder + dated_back };
         let timing = Timing { disorder, trailing: input.timing.trailing + dated_back, ..input.timing };

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-pub(crate) type GroupKey = SmallVec<[Value; 1]>;
+pub(crate) type GroupKey = SmallVec<Value, 1>;
 
 /// With no more than this, comparing is quicker than hashing.
 const FEW: usize = 4;

@@ -7,7 +7,7 @@ use ebbway_records::Value;
 use ebbway_sdo::Cause;
 use ebbway_sql::{Accumulator, Aggregates, Select};
 use serde::{Deserialize, Serialize};
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 use super::{
     grid::Span,
@@ -101,7 +101,8 @@ impl Panes {
             });
             group.slide_to(window, aggregates, shelf.as_mut());
             if !group.slider.is_empty() {
-                let mut total: SmallVec<[_; 8]> = smallvec![Accumulator::Empty; aggregates.width()];
+                let mut total: SmallVec<_, 8> =
+                    SmallVec::from_iter(std::iter::repeat_n(Accumulator::Empty, aggregates.width()));
                 group.slider.merge_into(&mut total, aggregates);
                 rows.extend(select.conclude(key, &total));
                 group.slider.drop_before(window + 1, aggregates, shelf.as_mut());
