@@ -1,7 +1,6 @@
-use std::{fs, path::Path, process::Command};
+use std::{path::Path, process::Command};
 
 use anyhow::Result;
-use serde_json::json;
 use tempfile::TempDir;
 
 use crate::server::{Server, free_port, output};
@@ -9,7 +8,7 @@ use crate::server::{Server, free_port, output};
 pub const KEY_ID: &str = "fleet";
 pub const KEY: &str = "s3-key-5Rd";
 
-/// SeaweedFS, with the empty bucket `fleet`.
+/// MinIO, with the empty bucket `fleet`.
 pub struct S3 {
     pub endpoint: String,
     pub server: Server,
@@ -19,23 +18,12 @@ pub struct S3 {
 impl S3 {
     pub fn start() -> Result<Self> {
         let (folder, port) = (tempfile::tempdir()?, free_port()?);
-        let user = json!({"name": KEY_ID, "credentials": [{"accessKey": KEY_ID, "secretKey": KEY}], "actions": ["Admin", "Read", "Write", "List"]});
-        fs::write(folder.path().join("users.json"), json!({"identities": [user]}).to_string())?;
-        let mut command = Command::new(crate::tool("archive/bin/weed"));
-        let fixed = "server -dir=. -ip=127.0.0.1 -ip.bind=127.0.0.1 -master.telemetry=false -master.volumeSizeLimitMB=64 -volume.max=32 \
-            -volume.minFreeSpace=0 -s3 -s3.config=users.json -s3.port.iceberg=0 -filer.localSocket=filer.sock -s3.localSocket=s3.sock";
-        command.current_dir(&folder).args(fixed.split_whitespace()).arg(format!("-s3.port={port}"));
-        for name in [
-            "master.port",
-            "master.port.grpc",
-            "volume.port",
-            "volume.port.grpc",
-            "filer.port",
-            "filer.port.grpc",
-            "s3.port.grpc",
-        ] {
-            command.arg(format!("-{name}={}", free_port()?));
-        }
+        let mut command = Command::new(crate::tool("archive/bin/minio"));
+        command
+            .current_dir(&folder)
+            .args(["server", "data", "--certs-dir=certs", &format!("--address=127.0.0.1:{port}")])
+            .envs([("MINIO_ROOT_USER", KEY_ID), ("MINIO_ROOT_PASSWORD", KEY)])
+            .envs([("MINIO_BROWSER", "off"), ("MINIO_UPDATE", "off")]);
         let (mut server, endpoint) =
             (Server::start(&mut command, &folder.path().join("s3.log"))?, format!("http://127.0.0.1:{port}"));
         let make_bucket = format!(
