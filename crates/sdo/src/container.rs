@@ -14,11 +14,11 @@
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Cause, Checkpoint, Handle, Key, Lease, Store, StoreError, Timer,
+    Cause, Checkpoint, Handle, Key, Lease, Lifecycle, Stats, Store, StoreError, Timer,
+    buffer::Buffer,
     gauge::{Gauge, PROFILE_KEY},
     ready::Ready,
     sealed::{self, Damaged, SEAL_BYTES},
@@ -26,27 +26,6 @@ use crate::{
     tuning::{Goal, Timing, Tuner, Usage},
     versioned::{FormatError, after_version},
 };
-
-/// The application's side of an object's life.
-pub trait Lifecycle {
-    type Object;
-
-    fn create(&mut self, key: &str) -> Self::Object;
-
-    /// Appends the object's stored form to `bytes`.
-    fn save(&self, object: &Self::Object, bytes: &mut Vec<u8>) -> Result<(), Cause>;
-
-    /// Rebuilds an object from what `save` wrote, and regains what it held.
-    fn activate(&mut self, key: &str, bytes: &[u8]) -> Result<Self::Object, Cause>;
-
-    /// Receives an object that leaves memory, to release what it holds.
-    fn passivate(&mut self, _key: &str, _object: Self::Object) {}
-
-    /// The memory that the object holds beyond its own size, for [`Limits::max_bytes`].
-    fn heap_bytes(&self, _object: &Self::Object) -> usize {
-        0
-    }
-}
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -86,38 +65,6 @@ pub enum Presence {
     Inactive,
 }
 
-/// Counts since the container was opened. Each touch is one creation, hit or miss.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Stats {
-    pub created: u64,
-    pub hits: u64,
-    pub misses: u64,
-    /// Activations with no touch, as for timers.
-    pub side_loads: u64,
-    pub removed: u64,
-    pub resident_peak: usize,
-    /// The number of ready objects, averaged over time.
-    pub resident_mean: f64,
-}
-
-impl Stats {
-    pub fn hit_rate(&self) -> Option<f64> {
-        let accesses = self.hits + self.misses;
-        (accesses > 0).then(|| self.hits as f64 / accesses as f64)
-    }
-
-    /// Adds another container's counts. The peak becomes an upper bound, as peaks need not coincide.
-    pub fn add(&mut self, other: &Self) {
-        self.created += other.created;
-        self.hits += other.hits;
-        self.misses += other.misses;
-        self.side_loads += other.side_loads;
-        self.removed += other.removed;
-        self.resident_peak += other.resident_peak;
-        self.resident_mean += other.resident_mean;
-    }
-}
-
 const FORMAT_VERSION: u8 = 1;
 /// The key of an annex starts with this, and that of an object must not.
 pub const ANNEX: char = '\0';
@@ -136,28 +83,6 @@ struct Entry<T> {
     touched_at_us: Option<i64>,
     bytes: usize,
     dirty: bool,
-}
-
-/// Stored forms by key, with their size in memory. `None` stands for an absent object.
-#[derive(Default)]
-struct Buffer {
-    entries: HashMap<Key, Option<Vec<u8>>>,
-    bytes: usize,
-}
-
-impl Buffer {
-    fn weight(stored: &Option<Vec<u8>>) -> usize {
-        2 * size_of::<(Key, Vec<u8>)>() + stored.as_ref().map_or(0, Vec::capacity)
-    }
-
-    fn put(&mut self, key: Key, stored: Option<Vec<u8>>) {
-        self.bytes += Self::weight(&stored);
-        self.bytes -= self.entries.insert(key, stored).as_ref().map_or(0, Self::weight);
-    }
-
-    fn take(&mut self, key: &str) -> Option<Option<Vec<u8>>> {
-        self.entries.remove(key).inspect(|stored| self.bytes -= Self::weight(stored))
-    }
 }
 
 pub struct Container<L: Lifecycle> {

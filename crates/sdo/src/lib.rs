@@ -37,20 +37,25 @@
 //! # Ok::<_, ebbway_sdo::Error>(()) }).unwrap();
 //! ```
 
+mod buffer;
 pub mod conformance;
 mod container;
 mod gauge;
+mod lifecycle;
 mod memory;
 mod ready;
 pub mod sealed;
+mod stats;
 mod store;
 mod timers;
 pub mod tuning;
 pub mod versioned;
 
-pub use container::{ANNEX, Container, Error, Lifecycle, Limits, Presence, Stats};
+pub use container::{ANNEX, Container, Error, Limits, Presence};
+pub use lifecycle::Lifecycle;
 pub use memory::MemoryStore;
 pub use ready::{Handle, prefetch};
+pub use stats::Stats;
 pub use store::{Checkpoint, Claim, Lease, ShardRecord, Store, StoreError, Timer};
 
 pub type Key = compact_str::CompactString;
