@@ -1,22 +1,42 @@
-//! The edges of some paths, indexed in runs of neighbours.
-
-use std::ops::Range;
+//! What the edges of some paths say of a point or a track.
 
 use robust::{Coord, orient2d};
 
 use crate::{
     Point,
+    path::{Path, Visitor},
     point::{Plane, Rect, greater, lesser},
     tree::Tree,
     zone::Clearing,
 };
 
-const EDGES_PER_RUN: usize = 8;
-
 #[derive(Debug)]
-pub(crate) struct Edges {
-    points: Vec<Point>,
-    runs: Tree<Range<usize>>,
+pub(crate) struct Edges(Tree<Path>);
+
+struct Near<'a, Visit>(&'a Rect, Visit);
+
+impl<Visit: FnMut(Point, Point)> Visitor for Near<'_, Visit> {
+    #[inline]
+    fn opens(&mut self, rect: &Rect) -> bool {
+        rect.meets(self.0)
+    }
+
+    #[inline]
+    fn edge(&mut self, from: Point, to: Point) {
+        self.1(from, to);
+    }
+}
+
+impl Visitor for Clearing {
+    #[inline]
+    fn opens(&mut self, rect: &Rect) -> bool {
+        self.avoid_or_open(rect)
+    }
+
+    #[inline]
+    fn edge(&mut self, from: Point, to: Point) {
+        self.avoid_edge(from, to);
+    }
 }
 
 /// Positive if `point` is left of the line, negative if right, and zero exactly if on it.
@@ -27,31 +47,21 @@ fn side(from: Point, to: Point, point: Point) -> f64 {
 
 impl Edges {
     pub fn new(paths: &[Vec<Point>]) -> Self {
-        let points = paths.concat();
-        let (mut runs, mut start) = (Vec::new(), 0);
-        for path in paths {
-            let end = start + path.len();
-            let ranges = (start..end - 1)
-                .step_by(EDGES_PER_RUN)
-                .map(|first| first..end.min(first + EDGES_PER_RUN + 1));
-            runs.extend(ranges.map(|run| (Rect::of(&points[run.clone()]), run)));
-            start = end;
-        }
-        Self { points, runs: Tree::new(runs) }
+        Self(Tree::new(paths.iter().map(|points| (Rect::of(points), Path::new(points)))))
     }
 
     pub fn bounds(&self) -> Rect {
-        self.runs.bounds()
+        self.0.bounds()
     }
 
     pub fn heap_bytes(&self) -> usize {
-        size_of_val(&self.points[..]) + self.runs.heap_bytes()
+        self.0.heap_bytes() + self.0.items().map(Path::heap_bytes).sum::<usize>()
     }
 
     #[inline]
-    fn each_near(&self, area: &Rect, mut visit: impl FnMut(Point, Point)) {
-        self.runs
-            .search(area, |run| self.points[run.clone()].windows(2).for_each(|edge| visit(edge[0], edge[1])));
+    fn each_near(&self, area: &Rect, visit: impl FnMut(Point, Point)) {
+        let mut near = Near(area, visit);
+        self.0.search(area, |path| path.walk(&mut near));
     }
 
     /// Whether `point` is on these closed paths, or inside them by the even-odd rule.
@@ -98,10 +108,10 @@ impl Edges {
     }
 
     pub fn clear(&self, clearing: &mut Clearing) {
-        self.runs.walk(|rect, run| {
+        self.0.walk(|rect, path| {
             let open = clearing.avoid_or_open(rect);
-            if open && let Some(run) = run {
-                self.points[run.clone()].windows(2).for_each(|edge| clearing.avoid_edge(edge[0], edge[1]));
+            if open && let Some(path) = path {
+                path.walk(clearing);
             }
             open
         });

@@ -3,12 +3,14 @@
 //! Edges are straight in longitude and latitude, and a border belongs to its fence. Distances are
 //! metres on the WGS-84 ellipsoid.
 
+mod corners;
 mod datum;
 mod edges;
 mod fences;
 pub mod geojson;
 mod outline;
 mod packed;
+mod path;
 mod point;
 mod shape;
 mod tree;

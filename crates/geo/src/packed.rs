@@ -6,41 +6,57 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::Point;
 
+/// The units in a degree.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Grid(u32);
+
+impl Grid {
+    /// The coarsest that has all of a path's points exactly, and where they are on it.
+    pub fn fitting(path: &[Point]) -> Option<(Self, Vec<[i64; 2]>)> {
+        [1_000_000, 10_000_000, 1_000_000_000].map(Self).into_iter().find_map(|grid| {
+            let mut nodes = Vec::with_capacity(path.len());
+            for &point in path {
+                // As `round`, which is a call into the C library on x86-64.
+                let node =
+                    [point.lon, point.lat].map(|it| (it * f64::from(grid.0) + 0.5f64.copysign(it)) as i64);
+                nodes.push((grid.point(node) == point).then_some(node)?);
+            }
+            Some((grid, nodes))
+        })
+    }
+
+    #[inline]
+    pub fn point(self, node: [i64; 2]) -> Point {
+        let [lon, lat] = node.map(|units| units as f64 / f64::from(self.0));
+        Point::new(lon, lat)
+    }
+}
+
 #[derive(Serialize, Deserialize)]
 enum Packed<'a> {
-    /// The units in a degree, and each point less the one before.
-    Steps(u32, Vec<[i64; 2]>),
+    /// Each point less the one before.
+    Steps(Grid, Vec<[i64; 2]>),
     Exact(Cow<'a, [Point]>),
 }
 
 fn pack(path: &[Point]) -> Packed<'_> {
-    let in_units = |per_degree: u32| {
-        let units = |degrees: f64| {
-            Some((degrees * f64::from(per_degree)).round() as i64)
-                .filter(|&units| units as f64 / f64::from(per_degree) == degrees)
-        };
-        let (mut last, mut steps) = ([0; 2], Vec::with_capacity(path.len()));
-        for point in path {
-            let [east, north] = [units(point.lon)?, units(point.lat)?];
-            steps.push([east - last[0], north - last[1]]);
-            last = [east, north];
-        }
-        Some(Packed::Steps(per_degree, steps))
+    let Some((grid, nodes)) = Grid::fitting(path) else { return Packed::Exact(path.into()) };
+    let mut last = [0; 2];
+    let step = |node: [i64; 2]| {
+        let [east, north] = std::mem::replace(&mut last, node);
+        [node[0] - east, node[1] - north]
     };
-    [1_000_000, 10_000_000, 1_000_000_000]
-        .into_iter()
-        .find_map(in_units)
-        .unwrap_or(Packed::Exact(path.into()))
+    Packed::Steps(grid, nodes.into_iter().map(step).collect())
 }
 
 fn unpack(packed: Packed) -> Vec<Point> {
     match packed {
         Packed::Exact(path) => path.into(),
-        Packed::Steps(per_degree, steps) => {
-            let (mut lon, mut lat, per_degree) = (0i64, 0i64, f64::from(per_degree));
+        Packed::Steps(grid, steps) => {
+            let mut node = [0i64; 2];
             let step = |[east, north]: [i64; 2]| {
-                (lon, lat) = (lon.wrapping_add(east), lat.wrapping_add(north));
-                Point::new(lon as f64 / per_degree, lat as f64 / per_degree)
+                node = [node[0].wrapping_add(east), node[1].wrapping_add(north)];
+                grid.point(node)
             };
             steps.into_iter().map(step).collect()
         }

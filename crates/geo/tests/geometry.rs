@@ -54,7 +54,7 @@ fn scene() -> impl Strategy<Value = (Vec<Outline>, Vec<Point>)> {
             let point =
                 move || (-0.1..0.1, -0.1..0.1).prop_map(move |(x, y)| Point::new(lon + x, lat + y).wrapped());
             let outline = prop_oneof![
-                prop::collection::vec(point(), 3..30).prop_map(|ring| Outline::polygon(vec![ring])),
+                prop::collection::vec(point(), 3..150).prop_map(|ring| Outline::polygon(vec![ring])),
                 (point(), 10.0..5000.0).prop_map(|(centre, radius)| Outline::circle(centre, radius)),
                 (prop::collection::vec(point(), 2..20), 10.0..3000.0)
                     .prop_map(|(path, width)| Outline::route(path, width)),
@@ -71,7 +71,7 @@ proptest! {
 
     #[test]
     fn index_agrees_with_plain_ray_casting(
-        rings in prop::collection::vec(prop::collection::vec((-12..12i64, -12..12i64), 6..60), 1..4),
+        rings in prop::collection::vec(prop::collection::vec((-12..12i64, -12..12i64), 6..200), 1..4),
         centre in prop::sample::select(vec![0.0, 180.0]),
     ) {
         let place = |(x, y): (i64, i64)| Point::new(centre + x as f64, y as f64).wrapped();
