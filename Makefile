@@ -6,9 +6,8 @@ SHELL := bash
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 EBBWAY := $(TARGET)/release/ebbway
 MAVEN := mvn --batch-mode --quiet --file e2e/peers/pom.xml
-CRDGEN := cargo run --locked --quiet --package ebbway-crds --features crdgen --
 
-.PHONY: build dist demo test lint e2e edge test-arm faults fuzz crds bench
+.PHONY: build dist demo test lint e2e edge test-arm faults fuzz generate samples bench
 .NOTPARALLEL:
 
 build:
@@ -24,6 +23,9 @@ demo: build
 
 test: lint
 	@scripts/provide redis kafka postgres archive devices
+	@rm -rf $(TARGET)/generated && $(MAKE) --no-print-directory generate INTO=$(TARGET)/generated
+	@for folder in crds/generated docs/reference; do \
+	diff --recursive $$folder $(TARGET)/generated/$$folder || { echo "$$folder is stale: run make generate"; exit 1; }; done
 	cargo test --locked --workspace
 	@$(MAKE) --no-print-directory test-arm ARCHITECTURES=aarch64
 	@if [[ $$CI ]] || { type micromamba && { [[ $$EUID == 0 ]] || docker info; }; } &>/dev/null; \
@@ -57,13 +59,11 @@ lint:
 	shellcheck .ci/run scripts/* e2e/clusters/*
 	helm lint --strict --quiet helm --set tryout.enabled=true
 	$(MAVEN) compile checkstyle:check
-	@rm -rf $(TARGET)/crds && mkdir -p $(TARGET)/crds
-	$(CRDGEN) $(TARGET)/crds
-	@diff --recursive crds/generated $(TARGET)/crds || { echo "the CRDs are stale: run make crds"; exit 1; }
 
 # The mixes, and then the scenarios that other suites have.
 faults:
 	@scripts/provide rust node java redis kafka postgres archive devices
+	cargo test --locked --workspace --no-run
 	cargo test --locked --workspace --test faults -- --include-ignored --nocapture --test-threads 2
 	cargo test --locked --workspace --lib --test workers --test agent -- refusals:: wrong_clocks reconnects a_day_offline spool
 
@@ -77,9 +77,19 @@ fuzz:
 	for name in $(FUZZ); do mkdir -p $(CACHE)/fuzz/$$name && FUZZ=$$name CORPUS=$(CACHE)/fuzz/$$name $(TARGET)/fuzz/$(HOST)/debug/examples/fuzz \
 		-max_total_time=$(FUZZ_SECONDS) -timeout=10 -rss_limit_mb=1024 -artifact_prefix=$(CACHE)/fuzz/$$name- $(CACHE)/fuzz/$$name || exit; done
 
-crds:
-	@scripts/provide rust
-	$(CRDGEN) crds/generated
+# The CRDs and the reference.
+INTO ?= .
+generate:
+	@scripts/provide rust node
+	@mkdir -p $(INTO)/crds/generated $(INTO)/docs/reference
+	cargo test --locked --workspace --no-run --quiet
+	cargo run --locked --quiet --package ebbway-crds --features crdgen -- $(INTO)
+	scripts/describe-commands $(TARGET)/debug >$(INTO)/docs/reference/commands.md
+
+# After a stored format has changed.
+samples:
+	@scripts/provide rust node java redis kafka postgres devices
+	cargo test --locked --workspace --test workers --test agent -- --ignored stored::add_samples
 
 bench: build
 	@scripts/provide java redis kafka postgres devices

@@ -2,7 +2,7 @@
 #
 #   ebbway terminal enrol examples/rental.yaml --state state/ $(seq 13900000000 13900000199)
 #   ebbway run examples/rental.yaml --state state/ &
-#   ebbway simulate --vehicles 200 --terminals localhost:6808
+#   ebbway simulate --vehicles 200 --terminals localhost:6808 &
 #
 # On a cluster, `kubectl apply` it. It then has a gateway behind the Service `rental-terminals`.
 apiVersion: ebbway.dev/v1alpha1

@@ -1,8 +1,9 @@
 # The fleet example as a service, on a Kafka and a Redis on this machine:
 #
-#   ebbway simulate --topology examples/service.yaml --rate 2000 --duration 12h --fences cities.geojson &
 #   ebbway worker examples/service.yaml &
+#   ebbway simulate --rows 0 --fences cities.geojson
 #   ebbway fence set examples/service.yaml cities.geojson
+#   ebbway simulate --topology examples/service.yaml --rate 2000 --duration 12h &
 apiVersion: ebbway.dev/v1alpha1
 kind: StreamTopology
 metadata: {name: service}

@@ -1,6 +1,12 @@
 //! A real broker, and a client for it that shares no code with the product.
 
-use std::{fs, path::PathBuf, process::Command, sync::Mutex, time::Duration};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    process::Command,
+    sync::Mutex,
+    time::Duration,
+};
 
 use anyhow::{Result, anyhow, ensure};
 use futures::executor::block_on;
@@ -43,6 +49,15 @@ impl Kafka {
 
     /// `host` is that of `address`.
     pub fn start_on(host: &str) -> Result<Self> {
+        Self::launch(host, Path::new("data"))
+    }
+
+    /// It goes on from what a broker has left in `data`, however long ago.
+    pub fn start_in(data: &Path) -> Result<Self> {
+        Self::launch("127.0.0.1", data)
+    }
+
+    fn launch(host: &str, data: &Path) -> Result<Self> {
         let folder = tempfile::tempdir()?.keep();
         let address = format!("{host}:{}", free_port()?);
         let [secure_address, controller] =
@@ -73,7 +88,9 @@ impl Kafka {
             listener.name.sasl_ssl.scram-sha-256.sasl.jaas.config=org.apache.kafka.common.security.scram.ScramLoginModule required;
             ssl.keystore.type=PEM
             ssl.keystore.location=store.pem
-            log.dirs=data
+            log.dirs={data}
+            log.retention.ms=-1
+            offsets.retention.minutes=30000000
             log.index.size.max.bytes=1048576
             log.cleaner.dedupe.buffer.size=8388608
             auto.create.topics.enable=false
@@ -82,7 +99,8 @@ impl Kafka {
             offsets.topic.replication.factor=1
             transaction.state.log.num.partitions=1
             transaction.state.log.replication.factor=1
-            transaction.state.log.min.isr=1"
+            transaction.state.log.min.isr=1",
+            data = data.display()
         );
         fs::write(folder.join("server.properties"), settings)?;
         let shell = |script: String| {
@@ -92,7 +110,7 @@ impl Kafka {
         };
         let login = format!("SCRAM-SHA-256=[name={USER},password={PASSWORD}]");
         output(&mut shell(format!(
-            "{JAVA} kafka.tools.StorageTool format -t ebbway-test-cluster-00 -c server.properties --add-scram '{login}'"
+            "{JAVA} kafka.tools.StorageTool format -g -t ebbway-test-cluster-00 -c server.properties --add-scram '{login}'"
         )))?;
         // The watcher outlives its shell, and acts when the pipe from this process closes.
         let watched = format!(

@@ -4,12 +4,14 @@ pub mod api;
 pub mod brokers;
 pub mod kafka;
 pub mod link;
+pub mod manual;
 pub mod measure;
 pub mod mosquitto;
 pub mod postgres;
 pub mod receiver;
 pub mod redis;
 pub mod s3;
+pub mod samples;
 pub mod server;
 pub mod terminal;
 pub mod week;
@@ -35,10 +37,10 @@ pub fn tool(path: &str) -> PathBuf {
     env::var_os("TOOLS").map_or_else(|| cache.join("ebbway/tools"), PathBuf::from).join(path)
 }
 
-/// A file of `make edge`, by its path in the target folder.
+/// A file by its path in the target folder.
 pub fn built(path: &str) -> Result<PathBuf> {
     let folder = repository("").join(env::var_os("CARGO_TARGET_DIR").unwrap_or("target".into()));
-    folder.join(path).canonicalize().with_context(|| format!("`make edge` has not built {path}"))
+    folder.join(path).canonicalize().with_context(|| format!("{path} has not been built"))
 }
 
 /// An event may be repeated, but no id may have two contents.

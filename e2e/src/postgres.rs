@@ -1,7 +1,7 @@
 use std::{
     fs,
     os::unix::{fs::chown, process::CommandExt},
-    path::PathBuf,
+    path::{Path, PathBuf},
     process::Command,
     time::Instant,
 };
@@ -95,8 +95,19 @@ impl Postgres {
 
     /// A line for each row, with `|` between its columns.
     pub fn sql(&self, sql: &str) -> Result<String> {
-        let line = format!("psql -X -qAt -h {} -p {} -U postgres -c", self.host, self.port);
-        Ok(output(program(&self.folder, &line)?.arg(sql).env("PGTZ", "UTC"))?.trim().into())
+        Ok(output(self.client("psql -X -qAt")?.args(["-c", sql]).env("PGTZ", "UTC"))?.trim().into())
+    }
+
+    pub fn dump(&self, to: &Path) -> Result<()> {
+        Ok(fs::write(to, output(&mut self.client("pg_dump --no-owner --no-privileges")?)?)?)
+    }
+
+    pub fn restore(&self, dump: &Path) -> Result<()> {
+        output(self.client("psql -X -v ON_ERROR_STOP=1")?.stdin(fs::File::open(dump)?)).map(drop)
+    }
+
+    fn client(&self, line: &str) -> Result<Command> {
+        program(&self.folder, &format!("{line} -h {} -p {} -U postgres", self.host, self.port))
     }
 
     /// Of all its processes, whose shared memory counts once. The memory is that of this moment.

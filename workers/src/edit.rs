@@ -26,6 +26,7 @@ pub struct Assignment {
     target: Target,
     /// The name of a fence that was set with a list of `vehicles`, even an empty one
     fence: String,
+    /// The vehicles' keys
     #[arg(required = true)]
     vehicles: Vec<String>,
 }
@@ -36,6 +37,7 @@ pub enum FenceCommand {
     Set {
         #[command(flatten)]
         target: Target,
+        /// GeoJSON files, or folders of them
         #[arg(required = true)]
         paths: Vec<PathBuf>,
     },
@@ -47,6 +49,7 @@ pub enum FenceCommand {
     Remove {
         #[command(flatten)]
         target: Target,
+        /// Their names
         #[arg(required = true)]
         fences: Vec<String>,
     },
@@ -58,6 +61,7 @@ pub enum VehicleCommand {
     Remove {
         #[command(flatten)]
         target: Target,
+        /// The vehicles' keys
         #[arg(required = true)]
         vehicles: Vec<String>,
     },

@@ -27,6 +27,7 @@ pub enum Command {
     Text {
         #[command(flatten)]
         request: Request,
+        /// Up to 1,020 bytes in GBK
         text: String,
         /// Has it read out too
         #[arg(long)]
@@ -54,6 +55,7 @@ pub struct Change {
 pub struct Request {
     /// The topology's YAML file
     file: PathBuf,
+    /// Its number
     terminal: Terminal,
     /// How long the terminal has to connect and answer
     #[arg(long, default_value = "30s")]

@@ -1,4 +1,7 @@
-use ebbway_sdo::tuning::{Goal, Target, Timing, Tuner, Usage, Verdict};
+use ebbway_sdo::{
+    tuning::{Goal, Profile, Target, Timing, Tuner, Usage, Verdict},
+    versioned,
+};
 
 const SECOND: i64 = 1_000_000;
 
@@ -113,4 +116,15 @@ fn one_odd_day_is_forgotten() {
     assert!(widest(&mut run) > 30.0);
     (0..3).for_each(|_| _ = widest(&mut run));
     assert!(widest(&mut run) < 9.0);
+}
+
+#[test]
+fn profiles_stored_in_format_1_open_whole() {
+    let in_a_cluster = format!(r#"{{"target":{{"HitRate":0.5}},"windows_us":[8388608{}]}}"#, ",0".repeat(47));
+    let in_a_store = [&[1, 0, 0, 0, 0, 0, 0, 0, 0xe0, 0x3f, 48, 0x80, 0x80, 0x80, 8][..], &[0; 47]].concat();
+    let profile: Profile = serde_json::from_str(&in_a_cluster).unwrap();
+    assert_eq!(versioned::decode::<Profile>(1, &in_a_store).unwrap(), profile);
+    let mut tuner = Loop::new(Target::HitRate(0.5), 3600).tuner;
+    tuner.recall(profile.clone());
+    assert_eq!(*tuner.profile(), profile);
 }

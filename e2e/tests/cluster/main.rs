@@ -5,6 +5,7 @@ mod fleet;
 mod harness;
 mod hundred;
 mod lifecycle;
+mod manual;
 mod objects;
 mod schema;
 mod terminals;

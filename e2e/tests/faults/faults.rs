@@ -1,6 +1,7 @@
 use std::{fs, sync::atomic::Ordering::Relaxed};
 
 use anyhow::{Result, ensure};
+use clap::ValueEnum;
 use ebbway_e2e::{
     link::{Link, Quality},
     redis::Redis,
@@ -18,7 +19,7 @@ use crate::{
 /// The name of the fence that is edited.
 pub const EDITED: &str = "edited";
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
 pub enum Fault {
     Kill,
     KillBeforeFlush,
@@ -58,32 +59,13 @@ fn through(links: &[Link], quality: Quality, meanwhile: impl FnOnce() -> Result<
 }
 
 impl Fault {
-    pub const BRIEF: [Self; 24] = [
-        Kill,
-        KillBeforeFlush,
-        KillAfterFlush,
-        KillAfterCheckpoint,
-        KillAfterIdleTicks,
-        KillAfterEdit,
-        KillAfterRetune,
-        Freeze,
-        FreezeBeforeClaim,
-        Scale,
-        DropRedisReplies,
-        PromoteStaleReplica,
-        FlushScripts,
-        FillRedis,
-        HangRedis,
-        DropKafkaReplies,
-        KillLeader,
-        LoseQuorum,
-        AbortTransaction,
-        KillGateway,
-        FailWebhook,
-        CrashPostgres,
-        RollBackPostgres,
-        FailArchive,
-    ];
+    /// All but those that outlast a timeout.
+    pub fn brief() -> impl Iterator<Item = Self> {
+        Self::value_variants()
+            .iter()
+            .copied()
+            .filter(|fault| ![TimeOutWrites, HangRedisPastThePoll].contains(fault))
+    }
 
     /// Returns once the fault is over, and not its effects.
     pub fn cause(self, world: &mut World, feed: &Feed, random: &mut Pcg64Mcg) -> Result<()> {

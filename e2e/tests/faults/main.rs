@@ -77,8 +77,7 @@ fn campaign(
 
 #[test]
 fn a_short_mix_changes_nothing_and_planted_faults_are_found() -> Result<()> {
-    let kinds =
-        Vec::from_iter(Fault::BRIEF.into_iter().filter(|fault| ![KillLeader, LoseQuorum].contains(fault)));
+    let kinds = Vec::from_iter(Fault::brief().filter(|fault| ![KillLeader, LoseQuorum].contains(fault)));
     let (world, reference) = campaign(SMALL, 1, |random| mix(&kinds, kinds.len(), random))?;
     let finds =
         |text: &str| anyhow::Ok(reference.compare(&world)?.iter().any(|finding| finding.contains(text)));
@@ -102,7 +101,7 @@ fn a_short_mix_changes_nothing_and_planted_faults_are_found() -> Result<()> {
 #[ignore = "long: `make faults`"]
 fn a_mix_with_state_in_redis_and_three_brokers() -> Result<()> {
     campaign(Setup { brokers: 3, ..SMALL }, number("SEED", 2), |random| {
-        mix(&Fault::BRIEF, number("FAULTS", 110) as usize, random)
+        mix(&Vec::from_iter(Fault::brief()), number("FAULTS", 110) as usize, random)
     })
     .map(drop)
 }
@@ -110,7 +109,7 @@ fn a_mix_with_state_in_redis_and_three_brokers() -> Result<()> {
 #[test]
 #[ignore = "long: `make faults`"]
 fn a_mix_with_state_in_postgres() -> Result<()> {
-    let kinds = Vec::from_iter(Fault::BRIEF.into_iter().filter(|&fault| fault != LoseQuorum));
+    let kinds = Vec::from_iter(Fault::brief().filter(|&fault| fault != LoseQuorum));
     campaign(Setup { state: "postgres", ..SMALL }, number("SEED", 2) + 1, |random| {
         mix(&kinds, number("FAULTS", 110) as usize, random)
     })

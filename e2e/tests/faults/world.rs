@@ -136,7 +136,7 @@ impl World {
 
     /// `cargo test --workspace` builds it.
     pub fn ebbway(&self, arguments: &str) -> Result<Command> {
-        let mut command = Command::new(std::env::current_exe()?.with_file_name("../ebbway"));
+        let mut command = Command::new(ebbway_e2e::built("debug/ebbway")?);
         command.args(arguments.split(' ')).current_dir(self.folder()).env("TMPDIR", self.folder());
         Ok(command)
     }

@@ -7,3 +7,4 @@ mod harness;
 mod inputs;
 mod operation;
 mod outages;
+mod stored;

@@ -136,9 +136,12 @@ impl Job {
         fs::write(self.path(name), contents).unwrap();
     }
 
+    /// It has 1 GiB and 2 min of CPU time.
     pub fn ebbway(&self, arguments: &str) -> Command {
-        let mut command = Command::new(&self.program);
+        let mut command = Command::new("prlimit");
         command
+            .args(["--data=1073741824", "--cpu=120"])
+            .arg(&self.program)
             .args(arguments.split_whitespace())
             .current_dir(self.folder.path())
             .env("TMPDIR", self.folder.path());

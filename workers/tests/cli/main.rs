@@ -9,6 +9,7 @@ mod fences;
 mod harness;
 mod history;
 mod inputs;
+mod limits;
 mod queries;
 mod speeding;
 mod state;

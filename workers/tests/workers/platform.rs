@@ -20,7 +20,7 @@ pub struct Platform {
     pub terminals: String,
     processes: Vec<Worker>,
     pub site: Site,
-    postgres: Option<Postgres>,
+    pub postgres: Option<Postgres>,
 }
 
 /// Makes a test for each setting of a function that takes one.

@@ -8,6 +8,8 @@ mod fleet;
 mod gateway;
 mod history;
 mod latency;
+mod plot;
+mod published;
 mod report;
 mod topic;
 mod tuner;
@@ -78,6 +80,8 @@ enum Part {
     Api,
     /// A million vehicles with a twentieth on the road, beside Flink on the heap and on RocksDB
     Fleet(fleet::Arguments),
+    /// Delay and memory against the expiry window, and throughput and delay against the number of workers
+    Published,
     #[command(hide = true)]
     Bare(bare::Arguments),
 }
@@ -87,13 +91,16 @@ impl Load {
         [self.rows / 10, self.rows]
     }
 
+    fn fleet(&self, rows: u64, folder: &Path) -> Result<Command> {
+        let (mut command, Self { vehicles, seed, .. }) = (ebbway(folder)?, self);
+        command.args(format!("simulate --vehicles {vehicles} --seed {seed} --rows {rows}").split(' '));
+        Ok(command)
+    }
+
     /// It writes the fences to `fences.geojson` in `folder`.
     fn simulate(&self, rows: u64, folder: &Path) -> Result<Command> {
-        let (mut command, Self { vehicles, seed, .. }) = (ebbway(folder)?, self);
-        command.args(
-            format!("simulate --vehicles {vehicles} --seed {seed} --rows {rows} --fences fences.geojson")
-                .split(' '),
-        );
+        let mut command = self.fleet(rows, folder)?;
+        command.arg("--fences=fences.geojson");
         Ok(command)
     }
 }
@@ -139,6 +146,7 @@ fn main() -> Result<()> {
         Some(Part::Track) => history::compare_tracks(load, folder),
         Some(Part::Api) => api::measure(load, folder),
         Some(Part::Fleet(arguments)) => fleet::compare(&arguments, load, folder),
+        Some(Part::Published) => published::repeat(load, folder),
         Some(_) => latency::compare(load, folder),
         None => [
             files::compare,
@@ -155,6 +163,7 @@ fn main() -> Result<()> {
             history::compare_tracks,
             api::measure,
             fleet::compare_at_full_size,
+            published::repeat,
         ]
         .into_iter()
         .try_for_each(|compare| compare(load, folder)),

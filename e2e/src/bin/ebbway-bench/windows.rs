@@ -31,7 +31,7 @@ enum Contender {
     Query(Value),
 }
 
-fn simulate(load: Load, rows: u64, rate: u64, folder: &Path) -> Result<Command> {
+pub fn simulate(load: Load, rows: u64, rate: u64, folder: &Path) -> Result<Command> {
     let mut command = ebbway(folder)?;
     command.args(
         format!("simulate --machines {MACHINES} --readings {rate} --seed {} --rows {rows}", load.seed)
