@@ -2,6 +2,7 @@
 
 mod api;
 mod bare;
+mod breadth;
 mod edge;
 mod files;
 mod fleet;
@@ -30,6 +31,9 @@ struct Arguments {
     /// The folder for generated input, which takes 63 bytes a row
     #[arg(long, default_value = ".")]
     data: PathBuf,
+    /// Leaves the generated input there, as for a profiler
+    #[arg(long)]
+    keep: bool,
     #[command(flatten)]
     load: Load,
     /// All benchmarks by default
@@ -82,6 +86,8 @@ enum Part {
     Fleet(fleet::Arguments),
     /// Delay and memory against the expiry window, and throughput and delay against the number of workers
     Published,
+    /// Each format, stage and sink of `ebbway run`, and unusual fences and keys
+    Breadth,
     #[command(hide = true)]
     Bare(bare::Arguments),
 }
@@ -125,12 +131,13 @@ fn peer(class: &str, java_options: &[&str], folder: &Path) -> Result<Command> {
 }
 
 fn main() -> Result<()> {
-    let Arguments { data, load, part } = Arguments::parse();
+    let Arguments { data, keep, load, part } = Arguments::parse();
     if let Some(Part::Bare(arguments)) = &part {
         return bare::run(arguments);
     }
     fs::create_dir_all(&data)?;
-    let scratch = tempfile::tempdir_in(data)?;
+    let mut scratch = tempfile::tempdir_in(data)?;
+    scratch.disable_cleanup(keep);
     let folder = scratch.path();
     match part {
         Some(Part::Files) => files::compare(load, folder),
@@ -147,6 +154,7 @@ fn main() -> Result<()> {
         Some(Part::Api) => api::measure(load, folder),
         Some(Part::Fleet(arguments)) => fleet::compare(&arguments, load, folder),
         Some(Part::Published) => published::repeat(load, folder),
+        Some(Part::Breadth) => breadth::measure(load, folder),
         Some(_) => latency::compare(load, folder),
         None => [
             files::compare,
@@ -164,6 +172,7 @@ fn main() -> Result<()> {
             api::measure,
             fleet::compare_at_full_size,
             published::repeat,
+            breadth::measure,
         ]
         .into_iter()
         .try_for_each(|compare| compare(load, folder)),
