@@ -1,6 +1,6 @@
 //! Splits CSV text into records and cells.
 //!
-//! Lines without quotes, which are nearly all, are split with vector comparisons. A quote that is
+//! Lines without quotes, or with only quotes that they could do without, are split with vector comparisons. A quote that is
 //! never closed as it should be is plain text, so it costs one record at most and not the rest of the file.
 
 use std::{borrow::Cow, ops::Range};
@@ -120,9 +120,9 @@ fn holds_a_record(quoted: &[u8], separator: u8, width: usize) -> bool {
     memchr(b'\n', quoted).is_some_and(|end| quoted[end + 1..].split(|&byte| byte == b'\n').any(is_record))
 }
 
-/// Bit masks of the next 64 bytes: of separators, and of line ends and quotes. The text ends in line ends.
+/// Bit masks of the next 64 bytes: of separators, and of line ends and `stop`. The text ends in line ends.
 #[inline(always)]
-fn marks(rest: &[u8], separator: u8) -> (u64, u64) {
+fn marks(rest: &[u8], separator: u8, stop: u8) -> (u64, u64) {
     let mut padded;
     let block = match rest.first_chunk::<64>() {
         Some(block) => block,
@@ -135,17 +135,17 @@ fn marks(rest: &[u8], separator: u8) -> (u64, u64) {
     block.as_chunks::<16>().0.iter().rev().fold((0, 0), |(separators, stops), &lane| {
         let equal = |mark| u8x16::from_array(lane).simd_eq(u8x16::splat(mark));
         let bits = |lanes: u8x16| u64::from(lanes.to_bitmask());
-        (separators << 16 | bits(equal(separator)), stops << 16 | bits(equal(b'\n') | equal(b'"')))
+        (separators << 16 | bits(equal(separator)), stops << 16 | bits(equal(b'\n') | equal(stop)))
     })
 }
 
 /// Notes where each cell of the line at the front of `text` ends. Returns the line's length if it has
-/// no quotes and as many cells as `ends`.
+/// no `stop` in it, and as many cells as `ends`.
 #[inline(always)]
-fn split_plain(text: &[u8], separator: u8, ends: &mut [usize]) -> Option<usize> {
+fn split_plain(text: &[u8], separator: u8, stop: u8, ends: &mut [usize]) -> Option<usize> {
     let (mut ends, mut block) = (ends.iter_mut(), 0);
     loop {
-        let (mut separators, stops) = marks(&text[block..], separator);
+        let (mut separators, stops) = marks(&text[block..], separator, stop);
         separators &= stops ^ stops.wrapping_sub(1);
         while separators != 0 {
             *ends.next()? = block + separators.trailing_zeros() as usize;
@@ -158,6 +158,23 @@ fn split_plain(text: &[u8], separator: u8, ends: &mut [usize]) -> Option<usize> 
         }
         block += 64;
     }
+}
+
+#[inline(always)]
+fn unquoted(cell: &[u8]) -> Option<&[u8]> {
+    match cell {
+        [b'"', inside @ .., b'"'] | [b'"', inside @ .., b'"', b'\r'] => Some(inside),
+        _ => None,
+    }
+}
+
+/// As `split_plain`, for a line whose only quotes are at the two ends of cells.
+#[inline]
+fn split_quoted(text: &[u8], separator: u8, ends: &mut [usize]) -> Option<usize> {
+    let len = split_plain(text, separator, b'\n', ends).filter(|&len| len <= MAX_QUOTED_BYTES)?;
+    let mut start = 0;
+    let quoted = ends.iter().filter_map(|&end| unquoted(&text[std::mem::replace(&mut start, end + 1)..end]));
+    (2 * quoted.count() == memchr_iter(b'"', &text[..len]).count()).then_some(len)
 }
 
 impl Dialect {
@@ -184,10 +201,14 @@ impl Dialect {
     pub fn complete_len(&self, text: &[u8]) -> usize {
         let line_start =
             |from: usize, to: usize| memrchr(b'\n', &text[from..to]).map_or(from, |offset| from + offset + 1);
-        let (mut done, mut cells) = (0, Vec::new());
+        let (mut done, mut cells, mut ends) = (0, Vec::new(), vec![0; self.header.len()]);
         while let Some(quote) = memchr(b'"', &text[done..]) {
             done = line_start(done, done + quote);
-            match split_record(text, done, self.shape(), false, &mut cells) {
+            let end = split_quoted(&text[done..], self.separator, &mut ends).map(|len| done + len);
+            match end
+                .filter(|&end| end < text.len())
+                .or_else(|| split_record(text, done, self.shape(), false, &mut cells))
+            {
                 Some(end) => done = end + 1,
                 None => return done,
             }
@@ -206,10 +227,16 @@ impl Dialect {
             SmallVec::from_iter(std::iter::repeat_n(&[][..], self.columns.len()));
         let (wanted, plain, mut start, mut line) = (&wanted[..], &mut plain[..], 0, 0);
         while start < text.len() {
-            let rest = &text[start..];
-            if let Some(len) = split_plain(rest, self.separator, &mut ends[1..]) {
+            let (rest, mut has_quotes) = (&text[start..], false);
+            if let Some(len) = split_plain(rest, self.separator, b'"', &mut ends[1..]).or_else(|| {
+                has_quotes = true;
+                split_quoted(rest, self.separator, &mut ends[1..])
+            }) {
                 for &(field, column) in wanted {
                     plain[field] = &rest[ends[column].wrapping_add(1)..ends[column + 1]];
+                }
+                if has_quotes {
+                    plain.iter_mut().for_each(|cell| *cell = unquoted(cell).unwrap_or(cell));
                 }
                 record(Ok(plain), start..start + len, line);
                 start += len;
@@ -272,5 +299,29 @@ impl Dialect {
         };
         line.iter().all(|byte| b" \t\r,;|\"\0\x1a".contains(byte))
             || self.columns.iter().flatten().all(is_name)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 5000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+        #[test]
+        fn vectors_split_a_line_as_the_plain_reader_does(cells in prop::collection::vec("\"a{0,40}\"\r?|a{0,40}|[\"a, \r\n]{0,4}", 3)) {
+            let (text, mut ends, mut expected) = (cells.join(",").into_bytes(), [usize::MAX; 4], Vec::new());
+            if let Some(len) = split_quoted(&text, b',', &mut ends[1..]) {
+                prop_assert_eq!(split_record(&text, 0, (b',', Some(3)), true, &mut expected), Some(len));
+                let found = ends.array_windows().map(|&[before, end]| &text[before.wrapping_add(1)..end]);
+                prop_assert!(found.map(|cell| unquoted(cell).unwrap_or(cell)).eq(expected.iter().map(|cell| cell.text(&text))));
+                prop_assert!(expected.iter().all(|cell| cell.quoting != Quoting::Broken));
+            } else {
+                prop_assert!(cells.concat().contains(['"', ',', '\n']));
+            }
+        }
     }
 }

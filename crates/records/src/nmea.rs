@@ -1,6 +1,7 @@
 //! NMEA 0183 from a satellite receiver. Each RMC sentence with a fix becomes a record.
 
-use serde_json::json;
+use serde::Serialize;
+use smallvec::SmallVec;
 
 const KMH_PER_KNOT: f64 = 1.852;
 /// Receivers send GGA before or after the RMC of the same second.
@@ -11,6 +12,19 @@ pub struct Receiver {
     id: String,
     /// The latest GGA's second of the day, and its altitude, satellites and HDOP.
     quality: Option<(f64, [Option<f64>; 3])>,
+}
+
+#[derive(Serialize)]
+struct Record<'a> {
+    id: &'a str,
+    time: &'a str,
+    lat: f64,
+    lon: f64,
+    speed: Option<f64>,
+    heading: Option<f64>,
+    altitude: Option<f64>,
+    satellites: Option<u32>,
+    hdop: Option<f64>,
 }
 
 /// `ddmm.mm` or `dddmm.mm`.
@@ -56,7 +70,7 @@ impl Receiver {
         {
             return Err("the sentence's checksum is wrong");
         }
-        let fields = Vec::from_iter(body.split(','));
+        let fields = SmallVec::<_, 16>::from_iter(body.split([',']));
         let field = |index: usize| fields.get(index).copied().unwrap_or_default();
         let number = |index| field(index).parse::<f64>().ok();
         if kind == Some(b"GGA,") {
@@ -77,24 +91,26 @@ impl Receiver {
         };
         let [altitude, satellites, hdop] =
             self.quality.filter(is_recent).map_or([None; 3], |(_, quality)| quality);
-        let century = if year < "80" { 20 } else { 19 };
-        let record = json!({
-            "id": self.id,
-            "time": format!("{century}{year}-{month}-{day}T{hour}:{minute}:{second}Z"),
-            "lat": lat,
-            "lon": lon,
-            "speed": number(7).map(|knots| (knots * KMH_PER_KNOT * 1e6).round() / 1e6),
-            "heading": number(8),
-            "altitude": altitude,
-            "satellites": satellites.map(|count| count as u32),
-            "hdop": hdop,
-        });
-        Ok(Some(record.to_string().into()))
+        let century = if year < "80" { "20" } else { "19" };
+        let record = Record {
+            id: &self.id,
+            time: &[century, year, "-", month, "-", day, "T", hour, ":", minute, ":", second, "Z"].concat(),
+            lat,
+            lon,
+            speed: number(7).map(|knots| (knots * KMH_PER_KNOT * 1e6).round() / 1e6),
+            heading: number(8),
+            altitude,
+            satellites: satellites.map(|count| count as u32),
+            hdop,
+        };
+        Ok(serde_json::to_vec(&record).ok())
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
 
     fn sentence(body: &str) -> Vec<u8> {
