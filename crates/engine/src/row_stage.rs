@@ -82,6 +82,12 @@ pub struct Record<'a> {
 }
 
 impl<'a> Record<'a> {
+    /// And not from another stage.
+    #[inline]
+    pub fn is_from_a_source(&self) -> bool {
+        self.places.is_some()
+    }
+
     /// One of the columns that the stage has asked for.
     #[inline]
     pub fn get(&self, column: usize) -> &'a Value {

@@ -15,8 +15,6 @@ const SLACK_DEGREES: f64 = 1e-8;
 pub struct SafeZone(pub(crate) Rect);
 
 impl SafeZone {
-    pub const NOWHERE: Self = Self(Rect::EMPTY);
-
     #[inline]
     pub fn contains(&self, point: Point) -> bool {
         let Rect { west, south, east, north } = self.0;

@@ -130,7 +130,7 @@ impl Schedule {
     /// Lets the windows of a key that runs behind, or sends a backlog, close by its own rows.
     #[inline]
     fn follow(&mut self, query: &Windowed, record: &Record, now: Timestamp) {
-        self.is_relayed |= record.ends_window && record.places.is_some();
+        self.is_relayed |= record.ends_window && record.is_from_a_source();
         // The clock may not follow a gateway's result at once, and the window is complete all the same.
         let time = if self.is_relayed { record.time } else { record.instant().min(now) };
         if time > self.latest || self.latest > if self.is_relayed { now + FAR_AHEAD } else { now } {

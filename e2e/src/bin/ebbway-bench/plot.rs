@@ -20,7 +20,7 @@ pub fn draw(path: &Path, axis: &str, labels: &[String], curves: &[(&str, Vec<f64
             .build_cartesian_2d(0..labels.len() - 1, 0.0..1.1 * values.iter().copied().fold(0.0, f64::max))?;
         chart
             .configure_mesh()
-            .max_light_lines(0)
+            .light_line_style(TRANSPARENT)
             .label_style(("sans-serif", 14))
             .x_desc(axis)
             .x_label_formatter(&|&index| labels[index].clone())
