@@ -26,7 +26,7 @@ test: lint
 	@rm -rf $(TARGET)/generated && $(MAKE) --no-print-directory generate INTO=$(TARGET)/generated
 	@for folder in crds/generated docs/reference; do \
 	diff --recursive $$folder $(TARGET)/generated/$$folder || { echo "$$folder is stale: run make generate"; exit 1; }; done
-	cargo test --locked --workspace
+	cargo test --locked --workspace --no-fail-fast
 	@$(MAKE) --no-print-directory test-arm ARCHITECTURES=aarch64
 	@if [[ $$CI ]] || { type micromamba && { [[ $$EUID == 0 ]] || docker info; }; } &>/dev/null; \
 	then $(MAKE) --no-print-directory e2e PROFILE=dev; \

@@ -111,8 +111,9 @@ impl<'a> Lowering<'a> {
     }
 
     fn typed(&mut self, expr: &ast::Expr) -> Result<Typed, Error> {
+        let operators_above = self.depth;
         (self.depth, self.nodes) = (self.depth + 1, self.nodes + 1);
-        if self.depth > MAX_DEPTH || self.nodes > MAX_NODES {
+        if operators_above > MAX_DEPTH || self.nodes > MAX_NODES {
             let refusal = Error::new(
                 self.span.clone(),
                 format!("the expression is too large: the limit is {MAX_DEPTH} operators in a row"),

@@ -124,8 +124,9 @@ impl Statement {
         .join(" ")
         .trim_end()
         .into();
+        // It counts the innermost operand as a level.
         let parser =
-            Parser::new(&Sqlite).with_recursion_limit(MAX_NESTING).with_tokens_with_locations(tokens);
+            Parser::new(&Sqlite).with_recursion_limit(MAX_NESTING + 1).with_tokens_with_locations(tokens);
         let statement = Reader { parser, text: &text }.statement()?;
         Ok(Self { text, canonical, ..statement })
     }

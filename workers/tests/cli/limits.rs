@@ -94,7 +94,7 @@ fn a_file_that_is_too_large_too_deep_or_multiplies_itself_is_refused() {
         (padded((8 << 20) + 1), "8 MiB"),
         (nested(65, "", "[", "]"), "deep"),
         (nested(1 << 20, "", "[", "]"), "recursion limit"),
-        (format!("a0: &a0 x\n{aliases}"), "alias"),
+        (format!("a0: &a0 x\n{aliases}"), "repetition limit"),
     ] {
         let output = check(text);
         let message = String::from_utf8_lossy(&output.stderr);
