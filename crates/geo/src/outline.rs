@@ -55,10 +55,12 @@ impl Outline {
             if ring.first() != ring.last() {
                 ring.push(ring[0]);
             }
+            let own_middle = unwrap(ring, middle)?;
+            // A corner may have been given from both sides of the date line.
+            ring.dedup();
             if ring.len() < 4 {
                 return Err(OutlineError::Ring(ring.len().saturating_sub(1).max(ring.len().min(1))));
             }
-            let own_middle = unwrap(ring, middle)?;
             if index == 0 {
                 middle = own_middle;
             }

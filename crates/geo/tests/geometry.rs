@@ -184,3 +184,10 @@ fn datums_match_the_reference_points() {
     let google = Map::new(Datum::Gcj02, &[Region::HongKong]);
     assert!(!google.shifts(Point::new(114.1694, 22.3193)) && google.shifts(Point::new(114.0579, 22.5431)));
 }
+
+#[test]
+fn a_corner_that_is_given_from_both_sides_of_the_date_line_counts_once() {
+    let ring = |lons: &[f64]| Outline::polygon(vec![lons.iter().map(|&lon| Point::new(lon, 0.0)).collect()]);
+    assert_eq!(ring(&[181.0, -179.0, 17.0]), Err(ebbway_geo::OutlineError::Ring(2)));
+    assert_eq!(ring(&[]), Err(ebbway_geo::OutlineError::Ring(0)));
+}
