@@ -55,7 +55,7 @@ fn cases() -> Vec<Case> {
         format("NMEA", "nmea", "format: nmea".into()),
         format("JT/T 808 in hexadecimal", "jt808", "format: jt808".into()),
         format("Shuffled", "shuffled", CSV.into()),
-        format("Half of the rows from one key", "skewed", CSV.into()),
+        format("Half of the rows from one key, and not sorted", "skewed", CSV.into()),
         fences("90,000 small fences", "small"),
         fences("One fence of a million edges", "huge"),
         fences("A fence for each vehicle", "own"),
