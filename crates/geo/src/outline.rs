@@ -6,6 +6,9 @@ use crate::{Point, packed, point::Rect};
 
 const MAX_RADIUS_M: f64 = 5_000_000.0;
 const MAX_WIDTH_M: f64 = 200_000.0;
+/// Web maps give longitudes past ±180 when they have been panned across the date line. An unwrapped outline may lie
+/// further out still, and is written as it is.
+const MAX_LON: f64 = 720.0;
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum OutlineError {
@@ -99,9 +102,8 @@ impl Outline {
     }
 }
 
-/// Web maps give longitudes past ±180 when they have been panned across the date line.
 fn check_position(Point { lon, lat }: Point) -> Result<(), OutlineError> {
-    if lon.abs() <= 360.0 && lat.abs() <= 90.0 { Ok(()) } else { Err(OutlineError::Position(lon, lat)) }
+    if lon.abs() <= MAX_LON && lat.abs() <= 90.0 { Ok(()) } else { Err(OutlineError::Position(lon, lat)) }
 }
 
 fn check_size(name: &'static str, metres: f64, most: f64) -> Result<(), OutlineError> {
@@ -127,7 +129,8 @@ fn unwrap(path: &mut [Point], lon: f64) -> Result<f64, OutlineError> {
     }
     let Rect { west, east, .. } = Rect::of(path);
     let middle = (west + east) / 2.0;
-    let shift = ((lon - middle) / 360.0).round() * 360.0;
+    // A path that is half a turn off stays, so that unwrapping it again moves nothing.
+    let shift = ((lon - middle) / 360.0).round_ties_even() * 360.0;
     path.iter_mut().for_each(|point| point.lon += shift);
     if east - west < 700.0 { Ok(middle + shift) } else { Err(OutlineError::Winding) }
 }

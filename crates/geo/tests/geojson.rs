@@ -64,3 +64,15 @@ fn a_wrong_fence_is_named_with_its_fault_and_place() {
     }
     assert!(features("").is_err() && features(&"[".repeat(10_000)).is_err());
 }
+
+#[test]
+fn what_is_written_of_an_outline_round_a_pole_reads_back_the_same() {
+    for rings in [
+        "[[[0, 80], [-1, 81], [120, 80], [-120, 80], [2, 79]]]",
+        "[[[358, 0], [-179, 5], [-179, 2], [179, 0]], [[358.5, 0.125], [180, 0.125], [130, 0.5]]]",
+    ] {
+        let read = features(&feature(&format!(r#"{{"type": "Polygon", "coordinates": {rings}}}"#), "{}"));
+        let written = read.as_ref().unwrap()[0].to_json().next().unwrap();
+        assert_eq!(features(&written.to_string()), read);
+    }
+}
