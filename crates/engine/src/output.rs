@@ -80,7 +80,7 @@ pub struct KeptFix {
 }
 
 impl Output {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn keep(&mut self, key: &str, fix: &Fix, is_late: bool) {
         if let Some(fixes) = &mut self.fixes {
             fixes.push(KeptFix { key: key.into(), fix: *fix, is_late });

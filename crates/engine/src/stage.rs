@@ -101,7 +101,6 @@ pub(crate) enum Notice {
 
 /// A [`Stage`] with the type of its state erased.
 pub(crate) trait AnyStage: Send + Sync {
-    fn prefetch(&self, state: &State);
     fn describe(&self, state: &State) -> Value;
     fn heap_bytes(&self, state: &State) -> usize;
     fn patience(&self, state: &State) -> Option<Duration>;
@@ -158,10 +157,6 @@ impl Codec {
 }
 
 impl<S: Stage> AnyStage for S {
-    fn prefetch(&self, state: &State) {
-        ebbway_sdo::prefetch(own::<S::State>(state));
-    }
-
     fn describe(&self, state: &State) -> Value {
         Stage::describe(self, own::<S::State>(state))
     }

@@ -44,9 +44,8 @@ fn shorter(a: Option<Duration>, b: Option<Duration>) -> Option<Duration> {
 
 impl Subject {
     #[inline]
-    pub fn prefetch(&self, pipeline: &Pipeline) {
-        prefetch(&self.track);
-        pipeline.stages.iter().zip(&self.states).for_each(|(named, state)| named.stage.prefetch(state));
+    pub fn prefetch(&self) {
+        self.states.iter().for_each(|state| prefetch(&**state));
     }
 
     /// Moves the vehicle on to an accepted fix. `continuous` is false if it got there by a jump.
@@ -75,9 +74,9 @@ impl Subject {
             fix.speed_kmh.take_if(|speed| pipeline.max_speed_kmh.is_some_and(|max| *speed > max));
         }
         self.track.has_several_fixes = previous.is_some();
-        (self.track.latest, self.track.heard_at) = (Some(*fix), fix.time.max(now));
         let step = Step { fix, from, previous: previous.as_ref(), ignition };
         self.each_stage(pipeline, key, output, |stage, state, context| stage.on_fix(state, &step, context));
+        (self.track.latest, self.track.heard_at) = (Some(*fix), fix.time.max(now));
     }
 
     /// It changes no stage's patience.

@@ -181,11 +181,10 @@ impl Reader {
 
     /// Reads a line that has one frame in hexadecimal, as logs and manuals print them.
     pub fn read_hex<T>(line: &[u8], found: impl FnOnce(Frame) -> T) -> Result<T, String> {
-        let mut digits = line.to_vec();
-        digits.retain(|byte| !byte.is_ascii_whitespace() && !b":-".contains(byte));
-        let digits = digits.strip_prefix(b"0x").unwrap_or(&digits);
-        let mut bytes = vec![0; digits.len() / 2];
-        hex::decode_to_slice(digits, &mut bytes)
+        let digits =
+            || line.iter().copied().filter(|byte| !byte.is_ascii_whitespace() && !b":-".contains(byte));
+        let bytes = hex::decode(line)
+            .or_else(|_| hex::decode(Vec::from_iter(digits())))
             .map_err(|error| format!("it is not hexadecimal: {error}"))?;
         let wire = bytes
             .strip_prefix(&[DELIMITER])

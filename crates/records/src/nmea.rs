@@ -29,8 +29,10 @@ struct Record<'a> {
 
 /// `ddmm.mm` or `dddmm.mm`.
 fn degrees(text: &str, side: &str, [positive, negative]: [&str; 2]) -> Option<f64> {
-    let number = text.parse::<f64>().ok().filter(|number| *number >= 0.0 && number % 100.0 < 60.0)?;
-    let degrees = (((number / 100.0).floor() + number % 100.0 / 60.0) * 1e8).round() / 1e8;
+    let number = text.parse::<f64>().ok().filter(|number| (0.0..1e5).contains(number))?;
+    let whole = f64::from(number as u32 / 100);
+    let minutes = Some(number - whole * 100.0).filter(|minutes| *minutes < 60.0)?;
+    let degrees = ((whole + minutes / 60.0) * 1e8).round() / 1e8;
     (side == positive).then_some(degrees).or((side == negative).then_some(-degrees))
 }
 

@@ -114,7 +114,8 @@ fn digits_at_once(text: &[u8]) -> Option<(u64, usize)> {
     let (head, &tail) = text.split_last_chunk()?;
     let (lanes, not_digits) = lanes_of(tail);
     let point = not_digits.trailing_zeros() as usize / 8;
-    let (true, (high, [])) = (matches!(tail.get(point)?, b'.' | b','), take_digits(head, 0)) else {
+    let (true, (high, [])) = (matches!(text.get(head.len() + point)?, b'.' | b','), take_digits(head, 0))
+    else {
         return None;
     };
     let (before, after) = (!(u64::MAX << (8 * point)), u64::MAX << 8 << (8 * point));

@@ -49,6 +49,20 @@ struct Minute {
     start: Timestamp,
 }
 
+impl Minute {
+    #[inline(always)]
+    fn time_of(&self, text: &[u8]) -> Option<Timestamp> {
+        let (seconds_us, after_seconds) = seconds_us(text.strip_prefix(&self.before_seconds)?)?;
+        // Mostly nothing or `Z` follows, which is not worth a call to compare.
+        let is_alike = match (&self.after_seconds[..], after_seconds) {
+            ([], []) => true,
+            ([known], [found]) => known == found,
+            (known, found) => known == found,
+        };
+        is_alike.then_some(Timestamp(self.start.0 + seconds_us))
+    }
+}
+
 impl TimeParser {
     pub fn new(spec: &TimeField) -> Result<Self, jiff::Error> {
         Ok(Self {
@@ -59,37 +73,34 @@ impl TimeParser {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn parse(&mut self, text: &[u8]) -> Result<Timestamp, TimeError> {
-        let text = text.trim_ascii();
-        let Some((before_seconds, seconds_us, after_seconds)) = split_at_seconds(text) else {
-            return epoch(text).map_or_else(|| self.parse_spelled(text), Ok);
-        };
-        if let Some(minute) = &self.minute
-            && minute.before_seconds == *before_seconds
-            && minute.after_seconds.iter().eq(after_seconds)
-        {
-            return Ok(Timestamp(minute.start.0 + seconds_us));
-        }
-        self.parse_and_remember(text, before_seconds, seconds_us, after_seconds)
+        self.parse_quickly(text).map_or_else(|| self.parse_and_remember(text), Ok)
+    }
+
+    #[inline(always)]
+    fn parse_quickly(&self, text: &[u8]) -> Option<Timestamp> {
+        self.minute.as_ref().and_then(|minute| minute.time_of(text)).or_else(|| epoch(text))
     }
 
     #[inline(never)]
-    fn parse_and_remember(
-        &mut self,
-        text: &[u8],
-        before_seconds: &[u8; MINUTE_LEN],
-        seconds_us: i64,
-        after_seconds: &[u8],
-    ) -> Result<Timestamp, TimeError> {
+    fn parse_and_remember(&mut self, text: &[u8]) -> Result<Timestamp, TimeError> {
+        let text = text.trim_ascii();
+        if let Some(time) = self.parse_quickly(text) {
+            return Ok(time);
+        }
         let time = self.parse_spelled(text)?;
-        let mut reused = self.minute.take().map(|minute| minute.after_seconds).unwrap_or_default();
-        after_seconds.clone_into(&mut reused);
-        self.minute = Some(Minute {
-            before_seconds: *before_seconds,
-            after_seconds: reused,
-            start: Timestamp(time.0 - seconds_us),
-        });
+        if let Some((before_seconds @ [.., b':', _, _, b':'], rest)) = text.split_first_chunk::<MINUTE_LEN>()
+            && let Some((seconds_us, after_seconds)) = seconds_us(rest)
+        {
+            let mut reused = self.minute.take().map(|minute| minute.after_seconds).unwrap_or_default();
+            after_seconds.clone_into(&mut reused);
+            self.minute = Some(Minute {
+                before_seconds: *before_seconds,
+                after_seconds: reused,
+                start: Timestamp(time.0 - seconds_us),
+            });
+        }
         Ok(time)
     }
 
@@ -188,16 +199,12 @@ impl TimeParser {
     }
 }
 
-/// Splits `…:SS.fff…` into the text before the seconds, their value, and the text after them.
-#[inline]
-fn split_at_seconds(text: &[u8]) -> Option<(&[u8; MINUTE_LEN], i64, &[u8])> {
-    let (before @ [.., b':', _, _, b':'], [tens @ b'0'..=b'5', ones @ b'0'..=b'9', rest @ ..]) =
-        text.split_first_chunk::<MINUTE_LEN>()?
-    else {
-        return None;
-    };
+/// Reads `SS` or `SS.fff` from the front of `text`.
+#[inline(always)]
+fn seconds_us(text: &[u8]) -> Option<(i64, &[u8])> {
+    let [tens @ b'0'..=b'5', ones @ b'0'..=b'9', rest @ ..] = text else { return None };
     let (fraction_us, after) = fraction_us(rest);
-    Some((before, i64::from((tens - b'0') * 10 + (ones - b'0')) * 1_000_000 + fraction_us, after))
+    Some((i64::from((tens - b'0') * 10 + (ones - b'0')) * 1_000_000 + fraction_us, after))
 }
 
 /// Reads a fraction of a second from the front of `text`, if one is there.

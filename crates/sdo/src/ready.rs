@@ -9,14 +9,14 @@ use crate::Key;
 
 /// Asks the processor to start loading `value`, so that a batch's cache misses overlap.
 #[inline]
-pub fn prefetch<T>(value: &T) {
+pub fn prefetch<T: ?Sized>(value: &T) {
     // SAFETY: an empty slice reads nothing, and needs only an address that is not null.
     #[allow(unsafe_code)]
     let start = unsafe { std::slice::from_raw_parts(std::ptr::from_ref(value).cast::<u8>(), 0) };
-    for line in 0..size_of::<T>().div_ceil(64) {
+    for line in 0..size_of_val(value).div_ceil(64) {
         prefetch_index::prefetch_index(start, 64 * line);
     }
-    prefetch_index::prefetch_index(start, size_of::<T>());
+    prefetch_index::prefetch_index(start, size_of_val(value));
 }
 
 /// Names a ready object without its key, until the object leaves memory.

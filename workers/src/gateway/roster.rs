@@ -31,7 +31,7 @@ pub enum Entry {
     },
     Issued {
         terminal: Terminal,
-        #[serde(with = "hex")]
+        #[serde(with = "hex::serde::no_prefix")]
         code: CodeHash,
         at: u32,
         /// It replaces even a code that has been used.
@@ -39,7 +39,7 @@ pub enum Entry {
     },
     Used {
         terminal: Terminal,
-        #[serde(with = "hex")]
+        #[serde(with = "hex::serde::no_prefix")]
         code: CodeHash,
     },
 }

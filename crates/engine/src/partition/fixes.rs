@@ -15,7 +15,7 @@ impl Partition {
     #[inline]
     pub(super) fn on_fix(&mut self, feed: &Feed, index: u32, key: &str, handle: Handle, output: &mut Output) {
         let row = &feed.batch.rows[index as usize];
-        let (fix, origin) = (row.fix(), Origin::Row(feed, row));
+        let (mut fix, origin) = (row.fix(), Origin::Row(feed, row));
         let vehicle = self.subjects.object_mut(handle);
         if self.pipeline.reads_reports {
             let fix = if row.signals.lacks_fix { vehicle.track.latest } else { Some(fix) };
@@ -68,7 +68,7 @@ impl Partition {
                         columns,
                     }));
                     self.accounts.held += 1;
-                } else if let Err(reason) = self.accept(handle, key, fix, origin, output) {
+                } else if let Err(reason) = self.accept(handle, key, &mut fix, origin, output) {
                     self.reject(origin.rejection(Fault::ImpossibleJump, reason), key, output);
                 }
             }
@@ -87,7 +87,7 @@ impl Partition {
         let Some(held) = self.subjects.object_mut(handle).track.provisional.take() else { return };
         if reached < held.fix.time {
             self.reject(held.rejection, key, output);
-        } else if let Err(reason) = self.accept(handle, key, held.fix, Origin::Held(&held), output) {
+        } else if let Err(reason) = self.accept(handle, key, &mut { held.fix }, Origin::Held(&held), output) {
             self.reject(Rejection { fault: Fault::ImpossibleJump, reason, ..held.rejection }, key, output);
         }
     }
@@ -98,20 +98,20 @@ impl Partition {
         &mut self,
         handle: Handle,
         key: &str,
-        mut fix: Fix,
+        fix: &mut Fix,
         origin: Origin,
         output: &mut Output,
     ) -> Result<(), String> {
         let vehicle = self.subjects.object_mut(handle);
         let continuous =
-            match self.pipeline.max_speed_kmh.map_or(Move::Plausible, |max| vehicle.track.judge(&fix, max)) {
+            match self.pipeline.max_speed_kmh.map_or(Move::Plausible, |max| vehicle.track.judge(fix, max)) {
                 Move::Plausible => true,
                 Move::Relocation => false,
                 Move::Jump { reason } => return Err(reason),
             };
         let ignition = if let Origin::Row(_, row) = origin { row.signals.ignition } else { None };
-        vehicle.step(&self.pipeline, key, (&mut fix, ignition), continuous, self.now, output);
-        output.keep(key, &fix, false);
+        vehicle.step(&self.pipeline, key, (fix, ignition), continuous, self.now, output);
+        output.keep(key, fix, false);
         if self.admit(handle, key, fix.time, origin, output) {
             self.accounts.corrected += u64::from(fix.time_corrected);
             self.accounts.with_speed += u64::from(fix.speed_kmh.is_some());

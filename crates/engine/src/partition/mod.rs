@@ -275,7 +275,7 @@ impl Partition {
         rows.clone().for_each(prefetch);
         let keys =
             self.subjects.find_all(rows.map(|row| feed.batch.key(row)), |key, subject| match subject {
-                Some(subject) => subject.prefetch(&self.pipeline),
+                Some(subject) => subject.prefetch(),
                 None => missing.push(key.into()),
             });
         if !self.pipeline.flow.is_empty() {
