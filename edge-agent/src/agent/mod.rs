@@ -122,8 +122,9 @@ async fn start(arguments: &Arguments, file: TopologyFile) -> Result<()> {
         info!("serving health and metrics on {}", listener.local_addr()?);
         tokio::task::spawn_local(http::serve(listener, counts));
     }
-    let slots =
-        files.given.keys().zip(&names).map(|(&index, name)| (index, Slot::new(&inbox, name))).collect();
+    // The ledger takes no lines of a source that no stage reads, so they must not count among those that are done.
+    let given = ledger.topology().sources().filter(|(index, _)| files.given.contains_key(index));
+    let slots = given.map(|(index, source)| (index, Slot::new(&inbox, &source.name))).collect();
     let (name, done) = (ledger.identity().name.clone(), ledger.lines_done(files.fingerprint));
     let agent = Agent {
         arguments,

@@ -68,7 +68,7 @@ impl Files {
         })
     }
 
-    /// Leaves out the first `done` lines.
+    /// Leaves out the lines of a source that has no slot, and the first `done` of the others.
     pub async fn read(self, slots: BTreeMap<usize, Slot>, gateway: &str, done: u64) -> Result<()> {
         let (sender, mut receiver) = mpsc::channel::<Result<Vec<Line>>>(1);
         for (source, path) in self.plain {
@@ -79,7 +79,8 @@ impl Files {
                     .map_err(|error| sender.blocking_send(Err(error)).is_ok())
             });
         }
-        if !self.dated.is_empty() {
+        let dated = Vec::from_iter(self.dated.iter().map(|(source, _)| *source));
+        if !dated.is_empty() {
             let sender = sender.clone();
             thread::spawn(move || read_dated(self.dated, &sender));
         }
@@ -97,7 +98,8 @@ impl Files {
                 slot.count_bytes(text.len());
                 match to_skip.checked_sub(1) {
                     Some(rest) => to_skip = rest,
-                    None if self.fingerprint.is_some() => slot.put(text, number, None).await,
+                    // Its reader has found the header and the records already.
+                    None if dated.contains(&source) => slot.put(text, number, None).await,
                     None if is_cut(&text) => slot.reject(&text, TOO_LONG).await,
                     None => reader.take(&text, number, true).await,
                 }

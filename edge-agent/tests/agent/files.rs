@@ -70,6 +70,30 @@ fn a_file_waits_for_a_full_spool_and_goes_on_after_a_kill() -> Result<()> {
 }
 
 #[test]
+fn a_file_that_no_stage_reads_does_not_make_another_repeat() -> Result<()> {
+    let mut gateway = Gateway::new(csv(), &[each_row("value")])?.sending_to(&KAFKA.address)?;
+    let mut spare = csv();
+    spare["name"] = "spare".into();
+    gateway.spec["sources"].as_array_mut().unwrap().push(spare);
+    write_rows(&gateway, 100)?;
+    for _ in 0..2 {
+        output(&mut gateway.command("run", "--input readings=in.csv --input spare=in.csv")?)?;
+    }
+    assert_eq!(column(&gateway.forwarded(0)?, "value"), Vec::from_iter(0..100));
+    Ok(())
+}
+
+#[test]
+fn a_csv_on_standard_input_is_read_by_its_header() -> Result<()> {
+    let gateway = Gateway::new(csv(), &[each_row("value")])?.sending_to(&KAFKA.address)?;
+    let mut agent = gateway.launch("--input readings=-")?;
+    write!(agent.server.input().unwrap(), "id,time,value\na,{START_S},2\nb,{START_S},3\n")?;
+    assert!(agent.server.await_exit()?.success());
+    assert_eq!(column(&gateway.forwarded(0)?, "value"), [2, 3]);
+    Ok(())
+}
+
+#[test]
 fn standard_input_needs_no_times() -> Result<()> {
     let gateway = Gateway::new(
         json!({"key": "id", "udp": {"listen": "127.0.0.1:1"}}),
