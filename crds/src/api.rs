@@ -1,7 +1,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Resources, SecretRef, ServiceType};
+use crate::{Resources, SecretRef, ServiceType, workers::MAX_REPLICAS};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
@@ -16,7 +16,7 @@ pub struct Api {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub map_style: Option<String>,
     /// Its pods, in a cluster.
-    #[schemars(range(max = 1024))]
+    #[schemars(range(max = MAX_REPLICAS))]
     pub replicas: u16,
     /// That of the Service `NAME-console`.
     pub service_type: ServiceType,

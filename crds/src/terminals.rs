@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Interval, Problem, Resources, Sink, Source, Stage, StreamTopologySpec, TimeField, devices::find_repeat,
-    nearest,
+    nearest, workers::MAX_REPLICAS,
 };
 
 /// Those of a terminal's record, beside the values of its OBD profile.
@@ -99,7 +99,7 @@ pub enum Enrolment {
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 pub struct Gateway {
     /// Any of them serves any terminal.
-    #[schemars(range(max = 1024))]
+    #[schemars(range(max = MAX_REPLICAS))]
     pub replicas: u16,
     /// That of the Service `NAME-terminals`. Terminals outside the cluster need another than the default.
     pub service_type: ServiceType,

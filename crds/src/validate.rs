@@ -1,6 +1,6 @@
 //! The rules that types alone cannot state. `check`, `run` and the operator all go through here.
 
-use crate::*;
+use crate::{workers::MAX_REPLICAS, *};
 
 #[derive(Default)]
 struct Report(Vec<Problem>);
@@ -19,6 +19,10 @@ impl Report {
             path,
             format!("{value} is out of range: it must be {range}"),
         );
+    }
+
+    fn replicas(&mut self, path: String, replicas: u16) {
+        self.within(path, replicas.into(), 0.0, MAX_REPLICAS.into());
     }
 
     fn count(&mut self, path: &str, count: usize, min: usize, max: usize) {
@@ -49,6 +53,9 @@ impl Report {
                 "needs `format: jt808`",
             );
             self.0.extend(terminals.problems(&format!("{path}.terminals")));
+            if let Some(gateway) = &terminals.gateway {
+                self.replicas(format!("{path}.terminals.gateway.replicas"), gateway.replicas);
+            }
         }
         self.0.extend(source.gateway_problems(path));
         if let Some(mqtt) = &source.mqtt {
@@ -147,6 +154,9 @@ impl Report {
             self.within(format!("{path}.harsh.acceleration"), acceleration, 0.1, f64::INFINITY);
             self.within(format!("{path}.harsh.braking"), braking, 0.1, f64::INFINITY);
         }
+        if let Some(Trips { slow: Some(slow), .. }) = &stage.trips {
+            self.within(format!("{path}.trips.slow.below"), slow.below, 0.0, f64::INFINITY);
+        }
         if let Some(overspeed) = &stage.overspeed {
             self.within(format!("{path}.overspeed.limit"), overspeed.limit, 0.0, f64::INFINITY);
         }
@@ -177,8 +187,11 @@ impl Report {
         let rest =
             url.split_once("://").filter(|(scheme, rest)| schemes.contains(scheme) && !rest.is_empty());
         self.require(rest.is_some(), path, format!("must start with `{}://`", schemes.join("://` or `")));
-        let has_login =
-            rest.is_some_and(|(_, rest)| rest.split('/').next().is_some_and(|host| host.contains('@')));
+        // A password may have a `/` in it. Only the path of a web address has a use for `@`.
+        let has_login = rest.is_some_and(|(scheme, rest)| match rest.split_once('/') {
+            Some((host, _)) if scheme.starts_with("http") => host.contains('@'),
+            _ => rest.contains('@'),
+        });
         self.require(!has_login, path, "must not hold a user or password: refer to a Secret");
     }
 
@@ -376,7 +389,8 @@ impl StreamTopologySpec {
             report.connections(connections);
         }
         report.output_topic("spec.deadLetter.topic", self.dead_letter.as_ref(), &self.sources);
-        if let Some(Api { admin_token, read_token, map_style, .. }) = &self.api {
+        if let Some(Api { admin_token, read_token, map_style, replicas, .. }) = &self.api {
+            report.replicas("spec.api.replicas".into(), *replicas);
             [admin_token, read_token]
                 .into_iter()
                 .for_each(|secret| report.secret("spec.api", secret.as_ref()));

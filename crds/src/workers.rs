@@ -6,6 +6,9 @@ use serde_json::Value;
 
 use crate::topology::any_object;
 
+/// Of a gateway, or of an API.
+pub(crate) const MAX_REPLICAS: u16 = 1024;
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Workers {
