@@ -431,7 +431,7 @@ spec:
                 - Delete
                 type: string
               fences:
-                description: Fences for the `geofence` and `overspeed` stages. `--fences` adds to them.
+                description: Fences for the `geofence`, `overspeed` and `route` stages. `--fences` adds to them.
                 items:
                   description: GeoJSON, written in place or kept in a ConfigMap.
                   properties:

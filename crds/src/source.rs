@@ -65,6 +65,24 @@ const NMEA_FIELDS: [&str; 9] =
     ["id", "time", "lat", "lon", "speed", "heading", "altitude", "satellites", "hdop"];
 
 impl Source {
+    /// The fields that it reads, each after the setting that names it.
+    pub fn fields(&self) -> impl Iterator<Item = (&'static str, &str)> {
+        let (time, position) = (self.time.as_ref(), self.position.as_ref());
+        [
+            ("key", self.key.as_ref()),
+            ("time.field", time.map(|time| &time.field)),
+            ("time.received", time.and_then(|time| time.received.as_ref())),
+            ("position.lat", position.map(|position| &position.lat)),
+            ("position.lon", position.map(|position| &position.lon)),
+            ("position.speed", position.and_then(|position| position.speed.as_ref())),
+            ("position.valid", position.and_then(|position| position.valid.as_ref())),
+            ("position.ignition", position.and_then(|position| position.ignition.as_ref())),
+            ("position.alarms", position.and_then(|position| position.alarms.as_ref())),
+        ]
+        .into_iter()
+        .filter_map(|(setting, field)| Some((setting, field?.as_str())))
+    }
+
     /// Fills in the fields of those records whose form is Ebbway's own.
     pub(crate) fn complete(&mut self) {
         if let Format::Edge | Format::Jt808 | Format::Nmea = self.format {

@@ -1,7 +1,7 @@
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
-use crate::{Api, Connections, KafkaTopic, Sink, Source, Stage, Workers};
+use crate::{Api, Connections, KafkaTopic, SecretRef, Sink, Source, Stage, Tls, Workers};
 
 pub(crate) const NAME_PATTERN: &str = "^[A-Za-z0-9_][A-Za-z0-9_-]*$";
 pub const MAX_PARTITIONS: u16 = 1024;
@@ -64,7 +64,7 @@ pub struct StreamTopologySpec {
     /// What is computed from them.
     #[schemars(length(min = 1, max = 256), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
     pub stages: Vec<Stage>,
-    /// Fences for the `geofence` and `overspeed` stages. `--fences` adds to them.
+    /// Fences for the `geofence`, `overspeed` and `route` stages. `--fences` adds to them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 1024))]
     pub fences: Vec<FenceSource>,
@@ -90,6 +90,33 @@ pub struct StreamTopologySpec {
     /// What becomes of the stored state and of the topology's own topics when it is deleted. The topics of sources and sinks, the history and the archive always stay.
     #[serde(default)]
     pub deletion_policy: DeletionPolicy,
+}
+
+impl StreamTopologySpec {
+    /// Every entry of a Secret that it refers to, but for those of `mqtt`, which no pod reads.
+    pub fn secrets(&self) -> impl Iterator<Item = &SecretRef> {
+        let kafka = self.connections.as_ref().and_then(|connections| connections.kafka.as_ref());
+        let redis = self.connections.as_ref().and_then(|connections| connections.redis.as_ref());
+        let postgres = self.connections.as_ref().and_then(|connections| connections.postgres.as_ref());
+        let tls = kafka
+            .and_then(|kafka| kafka.tls.as_ref())
+            .into_iter()
+            .chain(redis.and_then(|redis| redis.tls.as_ref()))
+            .chain(postgres.and_then(|postgres| postgres.tls.as_ref()));
+        let webhooks = self.sinks.iter().filter_map(|sink| sink.webhook.as_ref());
+        tls.flat_map(|Tls { ca, certificate, key }| [ca, certificate, key])
+            .chain(webhooks.flat_map(|webhook| [&webhook.url_from, &webhook.authorization]))
+            .chain(redis.map(|redis| &redis.password))
+            .chain(postgres.map(|postgres| &postgres.password))
+            .chain(
+                self.archive()
+                    .into_iter()
+                    .flat_map(|(_, archive)| [&archive.access_key_id, &archive.secret_access_key]),
+            )
+            .chain(self.api.iter().flat_map(|api| [&api.admin_token, &api.read_token]))
+            .flatten()
+            .chain(kafka.and_then(|kafka| Some(&kafka.sasl.as_ref()?.password)))
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

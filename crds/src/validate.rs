@@ -296,52 +296,7 @@ pub fn is_plain_name(name: &str) -> bool {
         && name.bytes().all(|b| b.is_ascii_alphanumeric() || b"._-".contains(&b))
 }
 
-impl Source {
-    /// The fields that it reads, each after the setting that names it.
-    pub fn fields(&self) -> impl Iterator<Item = (&'static str, &str)> {
-        let (time, position) = (self.time.as_ref(), self.position.as_ref());
-        [
-            ("key", self.key.as_ref()),
-            ("time.field", time.map(|time| &time.field)),
-            ("time.received", time.and_then(|time| time.received.as_ref())),
-            ("position.lat", position.map(|position| &position.lat)),
-            ("position.lon", position.map(|position| &position.lon)),
-            ("position.speed", position.and_then(|position| position.speed.as_ref())),
-            ("position.valid", position.and_then(|position| position.valid.as_ref())),
-            ("position.ignition", position.and_then(|position| position.ignition.as_ref())),
-            ("position.alarms", position.and_then(|position| position.alarms.as_ref())),
-        ]
-        .into_iter()
-        .filter_map(|(setting, field)| Some((setting, field?.as_str())))
-    }
-}
-
 impl StreamTopologySpec {
-    /// Every entry of a Secret that it refers to.
-    pub fn secrets(&self) -> impl Iterator<Item = &SecretRef> {
-        let kafka = self.connections.as_ref().and_then(|connections| connections.kafka.as_ref());
-        let redis = self.connections.as_ref().and_then(|connections| connections.redis.as_ref());
-        let postgres = self.connections.as_ref().and_then(|connections| connections.postgres.as_ref());
-        let tls = kafka
-            .and_then(|kafka| kafka.tls.as_ref())
-            .into_iter()
-            .chain(redis.and_then(|redis| redis.tls.as_ref()))
-            .chain(postgres.and_then(|postgres| postgres.tls.as_ref()));
-        let webhooks = self.sinks.iter().filter_map(|sink| sink.webhook.as_ref());
-        tls.flat_map(|Tls { ca, certificate, key }| [ca, certificate, key])
-            .chain(webhooks.flat_map(|webhook| [&webhook.url_from, &webhook.authorization]))
-            .chain(redis.map(|redis| &redis.password))
-            .chain(postgres.map(|postgres| &postgres.password))
-            .chain(
-                self.archive()
-                    .into_iter()
-                    .flat_map(|(_, archive)| [&archive.access_key_id, &archive.secret_access_key]),
-            )
-            .chain(self.api.iter().flat_map(|api| [&api.admin_token, &api.read_token]))
-            .flatten()
-            .chain(kafka.and_then(|kafka| Some(&kafka.sasl.as_ref()?.password)))
-    }
-
     pub fn problems(&self) -> Vec<Problem> {
         let mut report = Report::default();
         report.count("spec.sources", self.sources.len(), 1, 64);
