@@ -10,7 +10,10 @@ use ebbway_records::canonical_key;
 use ebbway_sdo::Key;
 use ebbway_tables::Customs;
 
-use crate::service::{self, Deployment, SecretFolder, book::Book};
+use crate::{
+    keys::vehicle_key,
+    service::{self, Deployment, SecretFolder, book::Book},
+};
 
 #[derive(clap::Args)]
 pub struct Target {
@@ -67,40 +70,38 @@ pub enum VehicleCommand {
     },
 }
 
-fn key(text: &str) -> Key {
+fn fence_name(text: &str) -> Key {
     canonical_key(text).as_ref().into()
 }
 
-fn keys(texts: &[String]) -> Vec<Key> {
-    texts.iter().map(|text| key(text)).collect()
+fn vehicle_keys(deployment: &Deployment, texts: &[String]) -> Vec<Key> {
+    texts.iter().map(|text| vehicle_key(&deployment.file.manifest.topology, text).into()).collect()
 }
 
 pub fn fence(command: &FenceCommand, customs: &Customs) -> Result<()> {
-    let (target, edits) = match command {
+    match command {
         FenceCommand::Set { target, paths } => {
             let mut edits = Book::of_files(paths)?.into_edits().peekable();
             ensure!(edits.peek().is_some(), "the files have no fences");
-            return target
-                .submit(customs, async |deployment| deployment.submit(edits).await.map(|(count, _)| count));
+            target.submit(customs, async |deployment| deployment.submit(edits).await.map(|(count, _)| count))
         }
         FenceCommand::Assign(Assignment { target, fence, vehicles }) => {
-            (target, vec![Edit::Assign { name: key(fence), vehicles: keys(vehicles) }])
+            target.submit_checked(customs, |deployment| {
+                vec![Edit::Assign { name: fence_name(fence), vehicles: vehicle_keys(deployment, vehicles) }]
+            })
         }
         FenceCommand::Unassign(Assignment { target, fence, vehicles }) => {
-            (target, vec![Edit::Unassign { name: key(fence), vehicles: keys(vehicles) }])
+            target.submit_checked(customs, |deployment| {
+                vec![Edit::Unassign { name: fence_name(fence), vehicles: vehicle_keys(deployment, vehicles) }]
+            })
         }
-        FenceCommand::Remove { target, fences } => (
-            target,
-            keys(fences).into_iter().map(|name| Edit::SetFence { name, features: Vec::new() }).collect(),
-        ),
-    };
-    target.submit(customs, async |deployment| {
-        let (book, log) = (Book::open(&deployment.file, &[])?, deployment.control_log().await?);
-        let fetcher = Fetcher::start(&deployment.settings, &deployment.prefix)?;
-        fetcher.read(&log, deployment.cluster.offsets(&log).await?, |record| book.follow(record)).await?;
-        edits.iter().try_for_each(|edit| book.check(edit))?;
-        Ok(deployment.submit(edits.into_iter().map(Ok)).await?.0)
-    })
+        FenceCommand::Remove { target, fences } => target.submit_checked(customs, |_| {
+            fences
+                .iter()
+                .map(|name| Edit::SetFence { name: fence_name(name), features: Vec::new() })
+                .collect()
+        }),
+    }
 }
 
 pub fn vehicle(
@@ -108,11 +109,12 @@ pub fn vehicle(
     customs: &Customs,
 ) -> Result<()> {
     target.submit(customs, async |deployment| {
+        let keys = vehicle_keys(deployment, vehicles);
         let (count, _) =
-            deployment.submit(keys(vehicles).into_iter().map(|key| Ok(Edit::RemoveVehicle { key }))).await?;
+            deployment.submit(keys.iter().cloned().map(|key| Ok(Edit::RemoveVehicle { key }))).await?;
         if deployment.file.manifest.topology.history().is_some() {
             let history = deployment.history().await?;
-            for key in keys(vehicles) {
+            for key in keys {
                 history.remove(&key, &deployment.file.outline.not_of_vehicles).await?;
             }
         }
@@ -121,6 +123,18 @@ pub fn vehicle(
 }
 
 impl Target {
+    /// Sends none of the edits if one would do nothing, as with a slip in a fence's name.
+    fn submit_checked(&self, customs: &Customs, edits: impl FnOnce(&Deployment) -> Vec<Edit>) -> Result<()> {
+        self.submit(customs, async |deployment| {
+            let (book, log) = (Book::open(&deployment.file, &[])?, deployment.control_log().await?);
+            let fetcher = Fetcher::start(&deployment.settings, &deployment.prefix)?;
+            fetcher.read(&log, deployment.cluster.offsets(&log).await?, |record| book.follow(record)).await?;
+            let edits = edits(deployment);
+            edits.iter().try_for_each(|edit| book.check(edit))?;
+            Ok(deployment.submit(edits.into_iter().map(Ok)).await?.0)
+        })
+    }
+
     /// `send` returns the number of its edits.
     fn submit(&self, customs: &Customs, send: impl AsyncFnOnce(&Deployment) -> Result<u64>) -> Result<()> {
         service::start_logging();

@@ -8,6 +8,7 @@ mod demo;
 mod edit;
 mod fences;
 mod gateway;
+mod keys;
 mod log;
 mod moment;
 mod parcels;

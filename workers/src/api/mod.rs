@@ -16,7 +16,7 @@ use std::{collections::BTreeMap, net::SocketAddr, sync::Arc};
 use anyhow::{Context, Result};
 use async_trait::async_trait;
 use axum::{Json, Router, extract::DefaultBodyLimit, middleware, routing::get, serve::ListenerExt};
-use ebbway_crds::{Format, Manifest, Secrets, Source};
+use ebbway_crds::{Manifest, Secrets, Source};
 use ebbway_fleet::Edit;
 use ebbway_history::History;
 use ebbway_jt808::Terminal;
@@ -36,6 +36,7 @@ pub use self::{
 };
 use crate::{
     gateway::{Answer, Entry, Order},
+    keys,
     service::book::Book,
 };
 
@@ -147,14 +148,8 @@ impl Api {
         self.manifest.topology.sources.iter().filter(|source| source.position.is_some())
     }
 
-    /// Where all vehicles are terminals, their numbers may be written without leading zeros.
     fn vehicle_key(&self, text: &str) -> String {
-        let (key, mut sources) = (canonical_key(text), self.vehicle_sources().peekable());
-        let are_terminals = sources.peek().is_some() && sources.all(|source| source.format == Format::Jt808);
-        key.parse::<Terminal>()
-            .ok()
-            .filter(|_| are_terminals)
-            .map_or_else(|| key.into(), |terminal| terminal.to_string())
+        keys::vehicle_key(&self.manifest.topology, text)
     }
 
     /// One that may be of a sensor or a group is left as it is, unless it has the look of a phone number.

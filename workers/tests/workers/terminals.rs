@@ -87,6 +87,18 @@ fn a_date_that_is_1024_weeks_behind_is_corrected_and_a_resent_position_counts_on
 }
 
 #[test]
+fn a_vehicle_is_removed_by_its_terminals_number_without_the_leading_zero() -> Result<()> {
+    let site = Site::of_terminals(json!({"enrolment": "open"}))?;
+    let ((_gateway, address), _worker) = (site.gateway("127.0.0.1:0")?, site.worker()?);
+    let (mut van, _) = Terminal::join(&address, VAN)?;
+    let parked = terminal::fix(jiff::Timestamp::now().as_second(), [DEPOT, 31.2], 0);
+    assert_eq!(van.ask(POSITION, &position(&parked))?, 0);
+    site.events(1)?;
+    site.ebbway(&format!("vehicle remove site.yaml {VAN}"))?;
+    site.expect(&["013800138000 fence.enter depot", "013800138000 fence.exit depot vehicleRemoved"])
+}
+
+#[test]
 fn simulated_terminals_lose_nothing_while_their_gateway_is_killed() -> Result<()> {
     const FLEET: &str = "simulate --vehicles 300 --rows 60000 --start 2025-01-06T17:00:00Z";
     let site = Site::of_terminals(json!({"enrolment": "open"}))?;
