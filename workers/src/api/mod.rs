@@ -37,7 +37,7 @@ pub use self::{
 use crate::{
     gateway::{Answer, Entry, Order},
     keys,
-    service::book::Book,
+    service::{book::Book, raise_file_limit},
 };
 
 /// As large as a message to Kafka may be, less its envelope.
@@ -93,6 +93,8 @@ impl Porch {
         secrets: &(dyn Secrets + Sync),
     ) -> Result<Self> {
         let guard = Guard::new(&manifest.topology.api.clone().unwrap_or_default(), secrets, address)?;
+        // Its streams alone can take nearly all of the usual 1,024.
+        raise_file_limit();
         let listener = TcpListener::bind(address)
             .await
             .with_context(|| format!("cannot listen on {address}; `--api` names another address"))?;

@@ -23,7 +23,7 @@ use self::counts::Counts;
 pub use self::{
     downlink::{Answer, Notice, Order},
     local::{Listener, ROSTER_FILE, Warner},
-    network::{Door, raise_file_limit},
+    network::Door,
     roster::Entry,
     texts::Texts,
 };

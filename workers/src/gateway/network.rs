@@ -15,7 +15,6 @@ use std::{
 use anyhow::{Context as _, Result};
 use ebbway_jt808::Reader;
 use foldhash::HashMap;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::{
     io::{AsyncRead, AsyncWriteExt, ReadBuf},
     net::{TcpListener, TcpSocket, TcpStream, UdpSocket},
@@ -27,6 +26,7 @@ use super::{
     hub::{Hub, wall_time},
     session::Session,
 };
+use crate::service::raise_file_limit;
 
 const READ_BYTES: usize = 16 << 10;
 /// Those that Kafka's client and the HTTP server need.
@@ -40,13 +40,6 @@ pub struct Door {
     /// Where to listen for terminals [default: the source's port, on all IPv4 addresses]
     #[arg(long, value_name = "ADDRESS")]
     pub terminals: Option<SocketAddr>,
-}
-
-/// Returns how many files may now be open.
-pub fn raise_file_limit() -> u64 {
-    let Rlimit { maximum, .. } = getrlimit(Resource::Nofile);
-    _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
-    getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX)
 }
 
 pub struct Sockets {

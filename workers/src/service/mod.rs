@@ -18,6 +18,7 @@ pub use ebbway_local::SecretFolder;
 use ebbway_local::{TopologyFile, support::missing_connections};
 use ebbway_postgres::Postgres;
 use ebbway_tables::Customs;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
@@ -150,6 +151,13 @@ where
 /// Libraries' records are left out: they may quote URLs, which can be secrets.
 pub fn our_own() -> tracing_subscriber::filter::Targets {
     tracing_subscriber::filter::Targets::new().with_target("ebbway", tracing::Level::INFO)
+}
+
+/// Returns how many files may now be open.
+pub fn raise_file_limit() -> u64 {
+    let Rlimit { maximum, .. } = getrlimit(Resource::Nofile);
+    _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
+    getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX)
 }
 
 pub fn stop_on_signal() -> Result<CancellationToken> {

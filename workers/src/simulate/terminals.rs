@@ -18,7 +18,7 @@ use tokio::{
     time::{Instant, sleep, timeout, timeout_at},
 };
 
-use crate::gateway::{on_one_thread, raise_file_limit};
+use crate::{gateway::on_one_thread, service::raise_file_limit};
 
 const FIRST_NUMBER: u64 = 13_900_000_000;
 const UNACKNOWLEDGED: usize = 32;
