@@ -15,6 +15,7 @@ use ebbway_tables::Customs;
 use futures::executor::block_on;
 
 use crate::{
+    api,
     gateway::{Door, Entry},
     run::{Host, Options},
     simulate::{self, Encoder, Format, Record, terminals},
@@ -32,7 +33,7 @@ const STEP: Duration = Duration::from_secs(1);
 #[derive(clap::Args)]
 pub struct Arguments {
     /// Where to serve the console, on loopback
-    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:8080")]
+    #[arg(long, value_name = "ADDRESS", default_value = api::DEFAULT_ADDRESS)]
     api: SocketAddr,
     /// About a third of them are on the road, each with a connection of its own
     #[arg(long, default_value_t = 1500, value_parser = clap::value_parser!(u32).range(1..=100_000))]

@@ -19,7 +19,7 @@ use ebbway_tables::Customs;
 use futures::future::try_join_all;
 use tokio::sync::{broadcast, watch};
 
-use super::{Api, Desk, Feed, Porch};
+use super::{Api, DEFAULT_ADDRESS, Desk, Feed, Porch};
 use crate::{
     fences,
     gateway::{Answer, Entry, Notice, Order},
@@ -37,7 +37,7 @@ pub struct Arguments {
     /// The YAML file with the StreamTopology
     file: PathBuf,
     /// Where to serve the API and the console; off loopback it needs a token
-    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:8080")]
+    #[arg(long, value_name = "ADDRESS", default_value = DEFAULT_ADDRESS)]
     api: SocketAddr,
     /// Where to serve /healthz, /readyz and /metrics
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:9466")]
@@ -225,7 +225,7 @@ impl Desk for Arc<Servers> {
     }
 
     async fn live(&self, source: &str, key: &str) -> Result<BTreeMap<String, String>> {
-        Ok(self.redis()?.shown(&format!("{}:live:{source}:{key}", self.deployment.prefix)).await?)
+        Ok(self.redis()?.shown(&self.deployment.live_name(source, key)).await?)
     }
 
     async fn reports(&self) -> Result<Vec<Report>> {

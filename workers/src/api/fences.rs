@@ -15,13 +15,10 @@ use serde_json::Value;
 use utoipa::{IntoParams, ToSchema};
 
 use super::{
-    Api, State,
+    Api, MAX_BODY_BYTES, State,
     reply::{Datum, Failure, Limit, Problem, Reply},
 };
 use crate::service::book::Lookup;
-
-/// What Kafka takes in one message, less its envelope. A short text can be longer there.
-const MAX_STORED_BYTES: usize = 16_000_000;
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
@@ -106,7 +103,8 @@ impl Api {
     async fn edit(&self, edits: Vec<Edit>) -> Reply<StatusCode> {
         for edit in &edits {
             self.book.check(edit)?;
-            if postcard::to_stdvec(edit)?.len() > MAX_STORED_BYTES {
+            // It can be longer as it is stored than as its text was.
+            if postcard::to_stdvec(edit)?.len() > MAX_BODY_BYTES {
                 return Err(Failure::new(StatusCode::PAYLOAD_TOO_LARGE, "a fence may have up to 16 MB"));
             }
         }

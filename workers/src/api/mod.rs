@@ -40,6 +40,7 @@ use crate::{
     service::{book::Book, raise_file_limit},
 };
 
+pub const DEFAULT_ADDRESS: &str = "127.0.0.1:8080";
 /// As large as a message to Kafka may be, less its envelope.
 const MAX_BODY_BYTES: usize = 16_000_000;
 

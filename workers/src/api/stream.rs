@@ -2,7 +2,7 @@
 
 use std::{
     convert::Infallible,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex},
     time::Duration,
 };
 
@@ -26,6 +26,7 @@ use super::{
     State,
     reply::{Bounds, Failure, Problem, Reply},
 };
+use crate::service::lock;
 
 const PERIOD: Duration = Duration::from_millis(250);
 const MAX_CLIENTS: usize = 1000;
@@ -61,16 +62,12 @@ impl Feed {
         Arc::new(Self { gathered: Mutex::default(), bulletins: broadcast::Sender::new(PERIODS_BEHIND) })
     }
 
-    fn gathered(&self) -> MutexGuard<'_, Gathered> {
-        self.gathered.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     pub fn is_heard(&self) -> bool {
         self.bulletins.receiver_count() > 0
     }
 
     pub fn add(&self, entries: &[Entry]) {
-        let mut gathered = self.gathered();
+        let mut gathered = lock(&self.gathered);
         for entry in entries.iter().take_while(|_| self.is_heard()) {
             match entry {
                 Entry::Fixes { fixes, .. } => gathered.positions.extend(
@@ -87,7 +84,7 @@ impl Feed {
     }
 
     pub fn note_a_gap(&self) {
-        self.gathered().has_a_gap = true;
+        lock(&self.gathered).has_a_gap = true;
     }
 
     pub(super) async fn keep_up(self: Arc<Self>) {
@@ -103,7 +100,7 @@ impl Feed {
         };
         loop {
             tokio::time::sleep(PERIOD).await;
-            let Gathered { positions, alerts, has_a_gap } = std::mem::take(&mut *self.gathered());
+            let Gathered { positions, alerts, has_a_gap } = std::mem::take(&mut *lock(&self.gathered));
             let alerts = alerts
                 .into_iter()
                 .map(|json| (serde_json::from_str::<Keyed>(&json).unwrap_or_default().key, json));

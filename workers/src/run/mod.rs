@@ -24,13 +24,11 @@ use self::{
     history::Scribe,
 };
 use crate::{
-    api::{Api, Feed, Porch},
+    api::{self, Api, Feed, Porch},
     gateway::{self, Listener, Texts, Warner},
     parcels,
     service::{self, SecretFolder, book::Book},
 };
-
-const DEFAULT_API: &str = "127.0.0.1:8080";
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -58,7 +56,7 @@ pub struct Options {
     #[arg(long, value_parser = clap::value_parser!(u16).range(1..=256))]
     pub threads: Option<u16>,
     /// Serves the API and the console, also after the input has ended
-    #[arg(long, value_name = "ADDRESS", num_args = 0..=1, default_missing_value = DEFAULT_API)]
+    #[arg(long, value_name = "ADDRESS", num_args = 0..=1, default_missing_value = api::DEFAULT_ADDRESS)]
     pub api: Option<SocketAddr>,
     /// Keeps the history in this SQLite file [default, with a history sink or the API: history.sqlite in the state folder]
     #[arg(long, value_name = "PATH")]
@@ -124,8 +122,9 @@ impl<'a> Host<'a> {
         service::start_logging();
         let (mut run, topology, state) =
             (Run::prepare(arguments, file, order)?, &file.manifest.topology, arguments.state.as_deref());
-        let api =
-            options.api.or(DEFAULT_API.parse().ok().filter(|_| topology.api.is_some() && run.is_listening()));
+        let api = options
+            .api
+            .or(api::DEFAULT_ADDRESS.parse().ok().filter(|_| topology.api.is_some() && run.is_listening()));
         let book = api.map(|_| Book::open(file, &options.fences).map(Arc::new)).transpose()?;
         let fences = Fences::open(file, &options.fences, state, book.clone())?;
         // An empty collection is given on purpose, as when the last fence has been deleted.

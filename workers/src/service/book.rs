@@ -1,9 +1,6 @@
 //! The fences as they are now, to list them and to check an edit. There may be millions, so they are in a temporary file.
 
-use std::{
-    path::PathBuf,
-    sync::{Mutex, MutexGuard, PoisonError},
-};
+use std::{path::PathBuf, sync::Mutex};
 
 use anyhow::Result;
 use ebbway_crds::nearest;
@@ -14,7 +11,7 @@ use ebbway_local::TopologyFile;
 use ebbway_records::canonical_key;
 use rusqlite::{Connection, params};
 
-use super::command::Command;
+use super::{command::Command, lock};
 use crate::fences;
 
 const TABLES: &str = "PRAGMA page_size = 16384; PRAGMA journal_mode = OFF; PRAGMA foreign_keys = ON;
@@ -78,7 +75,7 @@ impl Book {
             } else {
                 "SELECT min(name) FROM features WHERE ? IS NULL"
             };
-            last = self.lock().prepare_cached(sql)?.query_one([&last], |row| row.get(0))?;
+            last = lock(&self.0).prepare_cached(sql)?.query_one([&last], |row| row.get(0))?;
             let (Some(name), mut features, mut after) = (last.as_deref(), Vec::new(), Some(0)) else {
                 return Ok(None);
             };
@@ -93,10 +90,6 @@ impl Book {
         std::iter::from_fn(move || next().transpose())
     }
 
-    fn lock(&self) -> MutexGuard<'_, Connection> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// Takes a record of the control log.
     pub fn follow(&self, record: Record) -> Result<()> {
         if let Some(Command::Edit(edit)) = Command::decode(record.bytes, record.offset)? {
@@ -107,7 +100,7 @@ impl Book {
     }
 
     pub fn apply(&self, edit: &Edit) -> Result<()> {
-        let book = self.lock();
+        let book = lock(&self.0);
         let for_each = |sql, name: &str, keys: &[ebbway_sdo::Key]| {
             keys.iter()
                 .try_for_each(|key| book.prepare_cached(sql)?.execute([name, &canonical_key(key)]).map(drop))
@@ -150,7 +143,7 @@ impl Book {
     /// Returns whether the fence is for all vehicles, and whether it is the topology's own.
     pub fn require(&self, name: &str) -> Result<(bool, bool)> {
         let (book, sql) =
-            (self.lock(), "SELECT min(is_shared), max(is_of_the_spec) FROM features WHERE name = ?");
+            (lock(&self.0), "SELECT min(is_shared), max(is_of_the_spec) FROM features WHERE name = ?");
         if let (Some(is_shared), Some(is_of_the_spec)) = book.query_one(sql, [name], |row| row.try_into())? {
             return Ok((is_shared, is_of_the_spec));
         }
@@ -167,7 +160,7 @@ impl Book {
         Lookup { name, vehicle, after }: Lookup,
         limit: usize,
     ) -> Result<(Vec<Feature>, Option<i64>)> {
-        let (book, mut features, mut bytes) = (self.lock(), Vec::new(), 0);
+        let (book, mut features, mut bytes) = (lock(&self.0), Vec::new(), 0);
         let sql = format!(
             "SELECT id, is_shared, feature FROM features WHERE id > ?1 AND {} \
              AND (?3 IS NULL OR is_shared OR id IN (SELECT feature FROM members WHERE key = ?3)) ORDER BY id",

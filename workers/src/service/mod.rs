@@ -7,7 +7,11 @@ pub mod http;
 pub mod store;
 pub mod telemetry;
 
-use std::{io, path::Path};
+use std::{
+    io,
+    path::Path,
+    sync::{Mutex, MutexGuard, PoisonError},
+};
 
 use anyhow::Result;
 use ebbway_crds::{RedisConnection, Sink};
@@ -95,6 +99,11 @@ impl Deployment {
         format!("{}.{suffix}", self.prefix)
     }
 
+    /// The name in the live view of a source's or a stage's entry. One with no key has none in its name.
+    pub fn live_name(&self, table: &str, key: &str) -> String {
+        format!("{}:live:{table}{}{key}", self.prefix, if key.is_empty() { "" } else { ":" })
+    }
+
     /// Creates the topic unless it exists, and returns its partition count.
     pub async fn ensure_topic(&self, topic: &str, partitions: u16) -> Result<u16> {
         Ok(self.cluster.ensure_topic(topic, TopicSettings { partitions, keeps_for_ever: false }).await?)
@@ -132,6 +141,10 @@ pub fn run<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     let result = runtime.block_on(work);
     runtime.shutdown_background();
     result
+}
+
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// A second call changes nothing.

@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use ebbway_archive::{Archive, Record, Records, Spans};
 use ebbway_crds::Format;
 use ebbway_kafka::Fetcher;
@@ -89,12 +89,7 @@ struct Copier<'a> {
 impl Archivist {
     async fn work(&self, shift: &Shift) -> Result<()> {
         let (place, deployment) = (&shift.place, &self.worker.deployment);
-        let source = self
-            .worker
-            .sources
-            .iter()
-            .find(|source| source.topic == place.topic)
-            .context("no source reads this topic")?;
+        let source = self.worker.source_of(place)?;
         let spans = self.archive.spans(&source.spec.name, &format!("{}-{}", place.topic, place.partition));
         // The group's offset only saves work: it shortens the search, and shows that a span's files are there.
         let (committed, held) =

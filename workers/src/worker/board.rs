@@ -4,7 +4,7 @@
 
 use std::{
     collections::{HashMap, VecDeque},
-    sync::{Mutex, MutexGuard, PoisonError},
+    sync::Mutex,
     time::{Duration, Instant},
 };
 
@@ -14,6 +14,7 @@ use ebbway_records::Timestamp;
 use ebbway_redis::Redis;
 
 use super::{Worker, source::Source};
+use crate::service::lock;
 
 pub const PERIOD: Duration = Duration::from_millis(50);
 /// A producer's records for one partition may be on their way while later ones have reached another.
@@ -30,15 +31,12 @@ impl Board {
         Self { key: format!("{prefix}:clocks"), reports: Mutex::default() }
     }
 
-    fn reports(&self) -> MutexGuard<'_, HashMap<String, (Report, bool)>> {
-        self.reports.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// While Redis is down, so are the partitions, and they say why.
     pub async fn keep_up(&self, redis: &Redis) -> Result<()> {
         loop {
             tokio::time::sleep(PERIOD).await;
-            let ours: Vec<_> = (self.reports().iter_mut())
+            let ours: Vec<_> = lock(&self.reports)
+                .iter_mut()
                 .filter_map(|(name, (report, is_new))| {
                     std::mem::take(is_new).then(|| (name.clone(), serde_json::json!(report).to_string()))
                 })
@@ -47,7 +45,7 @@ impl Board {
                 continue;
             }
             let all = redis.swap_notices(&self.key, ours).await.unwrap_or_default();
-            let mut reports = self.reports();
+            let mut reports = lock(&self.reports);
             for (name, text) in all {
                 if let (Ok(report), None | Some((_, false))) =
                     (serde_json::from_str(&text), reports.get(&name))
@@ -82,12 +80,12 @@ impl<'a> Peers<'a> {
     }
 
     pub fn post(&self, report: Report) {
-        self.board.reports().insert(self.own.into(), (report, true));
+        lock(&self.board.reports).insert(self.own.into(), (report, true));
     }
 
     /// `None` until all have reported.
     fn reports(&self) -> Option<Vec<Report>> {
-        let reports = self.board.reports();
+        let reports = lock(&self.board.reports);
         self.all.iter().map(|name| Some(reports.get(*name)?.0)).collect()
     }
 

@@ -82,7 +82,7 @@ impl<'a> LiveView<'a> {
                 let queries =
                     topology.stages.iter().filter(|stage| stage.query.is_some() && self.shows(&stage.name));
                 entries.extend(queries.map(|stage| LiveEntry {
-                    name: self.name(&stage.name, &key),
+                    name: self.worker.deployment.live_name(&stage.name, &key),
                     contents: None,
                     lasts: None,
                 }));
@@ -90,14 +90,6 @@ impl<'a> LiveView<'a> {
             entries.push(self.state_entry(&ebbway_engine::flow::label(&key), view));
         }
         Ok(self.worker.redis.show(entries).await?)
-    }
-
-    fn name(&self, table: &str, key: &str) -> String {
-        format!(
-            "{}:live:{table}{}{key}",
-            self.worker.deployment.prefix,
-            if key.is_empty() { "" } else { ":" }
-        )
     }
 
     fn result_entry(
@@ -114,7 +106,7 @@ impl<'a> LiveView<'a> {
             (field, serde_json::to_string(rows)?),
         ];
         Ok(LiveEntry {
-            name: self.name(stage, key),
+            name: self.worker.deployment.live_name(stage, key),
             contents: Some((order.0, fields)),
             lasts: Some(RESULTS_LAST),
         })
@@ -133,7 +125,7 @@ impl<'a> LiveView<'a> {
             (time.0, [("time".into(), time.to_string())].into_iter().chain(place).chain(shown).collect())
         });
         LiveEntry {
-            name: self.name(&self.worker.plan.segments[self.segment].0.name, key),
+            name: self.worker.deployment.live_name(&self.worker.plan.segments[self.segment].0.name, key),
             contents,
             lasts: None,
         }

@@ -24,7 +24,7 @@ use anyhow::{Context, Result, ensure};
 use axum::{Router, http::header::CONTENT_TYPE, routing::get};
 use ebbway_archive::Archive;
 use ebbway_fleet::{Library, Registry};
-use ebbway_kafka::Fetcher;
+use ebbway_kafka::{Fetcher, Place};
 use ebbway_local::{
     TopologyFile,
     managed::REPORT_PATH,
@@ -217,6 +217,10 @@ impl Worker {
             role: arguments.role,
             skips_expired: arguments.skip_expired,
         })
+    }
+
+    fn source_of(&self, place: &Place) -> Result<&Source> {
+        self.sources.iter().find(|source| source.topic == place.topic).context("no source reads this topic")
     }
 
     /// Runs until a signal or a lasting failure, and in both cases hands its partitions over in order.

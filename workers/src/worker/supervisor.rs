@@ -3,7 +3,7 @@
 use std::{
     collections::HashMap,
     sync::{
-        Arc, Mutex, MutexGuard, PoisonError,
+        Arc, Mutex,
         atomic::{AtomicUsize, Ordering::Relaxed},
     },
     time::Duration,
@@ -19,7 +19,10 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
-use crate::service::failure::{Backoff, is_fenced, is_lasting};
+use crate::service::{
+    failure::{Backoff, is_fenced, is_lasting},
+    lock,
+};
 
 /// Together these are under the 30 s that Kubernetes allows a pod by default.
 const HANDOVER_TIME: Duration = Duration::from_secs(15);
@@ -33,17 +36,13 @@ pub struct Readiness {
 }
 
 impl Readiness {
-    fn groups(&self) -> MutexGuard<'_, HashMap<String, Option<usize>>> {
-        self.groups.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     pub fn is_ready(&self) -> bool {
-        let is_member = self.groups().values().min().is_some_and(Option::is_some);
+        let is_member = lock(&self.groups).values().min().is_some_and(Option::is_some);
         is_member && self.running.load(Relaxed) >= self.owned()
     }
 
     pub fn owned(&self) -> usize {
-        self.groups().values().flatten().sum()
+        lock(&self.groups).values().flatten().sum()
     }
 }
 
@@ -91,7 +90,7 @@ impl Supervisor {
         stop: &CancellationToken,
     ) -> Result<Self> {
         let (group, changes) = Group::join(settings, name, topics).inspect_err(|_| stop.cancel())?;
-        readiness.groups().insert(name.into(), None);
+        lock(&readiness.groups).insert(name.into(), None);
         Ok(Self {
             name: name.into(),
             is_member: false,
@@ -135,7 +134,7 @@ impl Supervisor {
     }
 
     fn report(&self) {
-        self.readiness.groups().insert(self.name.clone(), self.is_member.then_some(self.tasks.len()));
+        lock(&self.readiness.groups).insert(self.name.clone(), self.is_member.then_some(self.tasks.len()));
     }
 
     fn start<Task>(&mut self, place: Place, task: impl Fn(Shift) -> Task + Send + 'static)

@@ -37,10 +37,6 @@ pub struct Taken {
     claimed_at: Instant,
 }
 
-fn source_of<'a>(worker: &'a Worker, place: &Place) -> Result<&'a Source> {
-    worker.sources.iter().find(|source| source.topic == place.topic).context("no source reads this topic")
-}
-
 pub async fn pipeline(worker: &Worker, source: &Source, control_version: u64) -> Result<Arc<Pipeline>> {
     let Manifest { topology, policy, .. } = &worker.deployment.file.manifest;
     let catalogue = worker.control.catalogue(&worker.deployment, control_version).await?;
@@ -88,7 +84,7 @@ pub async fn examine_state(worker: &Worker) -> Result<()> {
 
 pub async fn claim(worker: &Worker, shift: &Shift) -> Result<Taken> {
     let (place, deployment, claimed_at) = (&shift.place, &worker.deployment, Instant::now());
-    let (source, cluster) = (source_of(worker, place)?, &deployment.cluster);
+    let (source, cluster) = (worker.source_of(place)?, &deployment.cluster);
     source.require_partitions(source.partitions.max(place.partition + 1))?;
     let sibling = |topic: &str| Place { topic: topic.into(), partition: place.partition };
 
@@ -148,7 +144,7 @@ pub async fn claim(worker: &Worker, shift: &Shift) -> Result<Taken> {
 
 impl Taken {
     pub fn into_task<'a>(self, worker: &'a Worker, shift: &'a Shift) -> Result<Task<'a>> {
-        let source = source_of(worker, &shift.place)?;
+        let source = worker.source_of(&shift.place)?;
         let peers = Peers::new(worker, source, shift.place.partition);
         Ok(Task {
             worker,
