@@ -1,3 +1,5 @@
+//! What takes the place of a topic in a run.
+
 use std::{
     fs::{self, File},
     io::{self, BufRead, BufReader, Write},

@@ -1,3 +1,5 @@
+//! Times in the API and on the command line.
+
 use std::{fmt, str::FromStr};
 
 use ebbway_records::Timestamp;

@@ -1,3 +1,5 @@
+//! The console's files, which are built into the binary.
+
 use std::sync::LazyLock;
 
 use axum::{

@@ -47,7 +47,7 @@ const MAX_BODY_BYTES: usize = 16_000_000;
 /// The way to whatever runs the topology. Each change is durable by the time that its call returns.
 #[async_trait]
 pub trait Desk: Send + Sync {
-    /// The API's book has the edit too, then.
+    /// It also waits for the edit to reach the API's [`Book`], so that the next call sees it.
     async fn edit(&self, edit: Edit) -> Result<()>;
 
     async fn change_roster(&self, entries: Vec<Entry>) -> Result<()>;

@@ -1,3 +1,5 @@
+//! A vehicle's track, as JSON, GeoJSON or CSV.
+
 use std::fmt::Write;
 
 use axum::{

@@ -1,3 +1,5 @@
+//! Finding, enrolling and removing vehicles, and commands to their terminals.
+
 use std::{collections::BTreeMap, time::Duration};
 
 use axum::{

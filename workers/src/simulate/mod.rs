@@ -1,3 +1,5 @@
+//! `ebbway simulate`: made-up records, to a file, a topic or a gateway.
+
 pub mod terminals;
 
 use std::{

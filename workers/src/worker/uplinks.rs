@@ -1,6 +1,6 @@
-//! Takes each record of a gateway once, however often it is sent.
+//! Takes each record of an edge agent once, however often it is sent.
 //!
-//! A gateway numbers its records, and each partition gets its share of them in order and with none missing. So a
+//! An agent numbers its records, and each partition gets its share of them in order and with none missing. So a
 //! number that is not above the last is a repeat.
 
 use std::collections::BTreeMap;

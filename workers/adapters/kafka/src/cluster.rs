@@ -34,8 +34,8 @@ impl Cluster {
         Self::with(settings, &[("linger.ms", "1"), ("message.timeout.ms", "30000")], None)
     }
 
-    /// For a gateway. It waits out any outage, and fails for good before it would leave a gap. Its messages have no
-    /// timestamp: by one from a wrong clock, a broker would refuse them or delete them at once.
+    /// For an edge agent. It waits out any outage, and fails for good before it would leave a gap. Its messages
+    /// have no timestamp: by one from a wrong clock, a broker would refuse them or delete them at once.
     pub fn for_uplink(settings: &Settings) -> Result<Self, Error> {
         let patient = [
             ("linger.ms", "2"),
