@@ -1,6 +1,10 @@
 //! `ebbway terminal`: who may connect, and what they are told.
 
-use std::{path::PathBuf, time::Duration};
+use std::{
+    io::{self, Write},
+    path::PathBuf,
+    time::Duration,
+};
 
 use anyhow::{Context, Result, bail};
 use ebbway_crds::Interval;
@@ -74,14 +78,8 @@ pub fn run(command: &Command, customs: &Customs) -> Result<()> {
             .ask(Some(text.clone()), *speak, customs)
             .map(|_| text::tell("the terminal has confirmed it")),
         Command::Locate(request) => {
-            println!(
-                "{}",
-                request
-                    .ask(None, false, customs)?
-                    .position
-                    .context("the terminal has answered with no position")?
-            );
-            Ok(())
+            let position = request.ask(None, false, customs)?.position;
+            Ok(writeln!(io::stdout(), "{}", position.context("the terminal has answered with no position")?)?)
         }
     }
 }
