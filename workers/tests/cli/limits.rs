@@ -1,5 +1,18 @@
 //! The limits that the manual states, under the caps on memory and time that every job has.
 
+use std::{
+    io::{Read, Write},
+    net::TcpStream,
+    process::Command,
+    time::Duration,
+};
+
+use anyhow::{Context, Result};
+use ebbway_e2e::{
+    api::Api,
+    server::{Server, eventually},
+};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde_json::{Value, json};
 
 use crate::harness::*;
@@ -29,7 +42,7 @@ fn nested(levels: usize, inner: &str, open: &str, close: &str) -> String {
 #[test]
 fn a_topology_runs_at_each_limit_and_is_refused_past_it() {
     type Case = (usize, &'static str, fn(usize) -> Job);
-    let cases: [Case; 17] = [
+    let cases: [Case; 18] = [
         (256, "256", |n| {
             with_spec("stages", numbered(n, |name| json!({"name": name, "input": "cars", "geofence": {}})))
         }),
@@ -65,6 +78,7 @@ fn a_topology_runs_at_each_limit_and_is_refused_past_it() {
                 json!({"size": format!("{n}s"), "slide": "1s"}),
             )
         }),
+        (36_525, "100 years", |n| query("SELECT count(*) FROM cars", json!({"size": format!("{n}d")}))),
         (3600, "3600", |n| query("SELECT id FROM cars", json!({"size": format!("{n}s"), "slide": "1s"}))),
     ];
     for (number, (limit, says, job)) in cases.into_iter().enumerate() {
@@ -75,6 +89,27 @@ fn a_topology_runs_at_each_limit_and_is_refused_past_it() {
         let message = past.refusal("--input cars=cars.csv");
         assert!(message.replace(',', "").contains(says), "{message}");
     }
+}
+
+#[test]
+fn a_topology_has_up_to_64_sources() {
+    let job = |count| {
+        let mut job = with_spec(
+            "stages",
+            numbered(count, |name| json!({"name": format!("in-{name}"), "input": name, "geofence": {}})),
+        );
+        let source = job.source().clone();
+        job.spec["sources"] = numbered(count, |name| {
+            let mut source = source.clone();
+            source["name"] = name.into();
+            source
+        });
+        job.write("cars.csv", [HEADER, &places(&[0])].concat());
+        job
+    };
+    let inputs = |count| String::from_iter((0..count).map(|n| format!("--input n{n}=cars.csv ")));
+    assert_eq!(job(64).run(&inputs(64)).events.len(), 64);
+    assert!(job(65).refusal(&inputs(65)).contains("1 to 64"));
 }
 
 #[test]
@@ -117,6 +152,15 @@ fn a_key_or_a_line_past_its_limit_costs_only_its_row() {
 }
 
 #[test]
+fn a_quoted_cell_past_its_limit_costs_only_its_row() {
+    let quoted = |key, length: usize| format!("{key},{START_S},121.4,31.2,\"{}5\"\n", " ".repeat(length - 3));
+    let rows = [quoted("long", 64 << 10), quoted("longer", (64 << 10) + 1), quoted("short", 3)].concat();
+    let outcome = Job::geofence(json!({})).drive(&rows, "");
+    assert_eq!(outcome.details("fence.enter", &["key"]), json!([["long"], ["short"]]));
+    assert!(outcome.rejected[0]["reason"].as_str().unwrap().contains("not closed"));
+}
+
+#[test]
 fn inputs_are_many_in_time_order_and_256_in_arrival_order() {
     let job = Job::geofence(json!({}));
     (0..5000).for_each(|n| {
@@ -126,6 +170,26 @@ fn inputs_are_many_in_time_order_and_256_in_arrival_order() {
     assert_eq!(job.run(&inputs(5000, "--order time")).events.len(), 5000);
     assert_eq!(job.run(&inputs(256, "--order arrival")).events.len(), 256);
     assert!(job.refusal(&inputs(257, "--order arrival")).contains("256"));
+    // A run of 65,535 takes too long for a test. These are all one file, to fit on a command line.
+    assert!(job.refusal(&"--input=cars=0 ".repeat(65_536)).contains("is 65535"));
+}
+
+#[test]
+fn rows_far_ahead_of_the_clock_are_late_past_65_536_panes_or_rows() {
+    // The others keep reporting, or the clock would follow the one that is ahead.
+    let fix = |key: &str, second| row(key, second, at(0.0, 0.0), 0.0);
+    let mut rows = String::from_iter((0..20).map(|n| fix(&format!("car{n}"), 0)));
+    for n in 0..65_537 {
+        rows += &fix("ahead", 86_400 + n);
+        rows.extend((n % 100 == 0).then(|| fix("car0", 0)));
+    }
+    for sql in ["SELECT id FROM cars GROUP BY id HAVING count(*) = 1", "SELECT id FROM cars"] {
+        let mut job = query(sql, json!({"size": "1s"}));
+        job.source().as_object_mut().unwrap().remove("position");
+        let outcome = job.drive(&rows, "--order arrival");
+        assert_eq!(outcome.events.iter().filter(|event| event["row"]["id"] == "ahead").count(), 65_536);
+        assert_eq!(outcome.stats["late"], json!({"q": 1}));
+    }
 }
 
 #[test]
@@ -140,4 +204,88 @@ fn a_window_of_too_many_rows_gives_an_overflow_and_too_long_a_text_null() {
     for (times, length) in [(20, json!(1 << 20)), (40, Value::Null)] {
         assert_eq!(doubled(times).drive(&places(&[0]), "").events[0]["row"]["x"], length);
     }
+}
+
+/// A run with the API, which may at first open fewer files than it has to serve streams.
+fn serve(job: &Job, input: &str) -> Result<(Server, Api)> {
+    job.write_topology();
+    let capped = job.ebbway(&format!("run job.yaml --input cars={input} --api 127.0.0.1:0"));
+    let mut command = Command::new(capped.get_program());
+    command.arg("--nofile=512:").args(capped.get_args());
+    let run = Server::start(command.current_dir(job.path("")).env("TMPDIR", job.path("")), &job.path("log"))?;
+    let api = Api::new(&run.logged_after("console is at ")?, None)?;
+    Ok((run, api))
+}
+
+fn assert_refused(api: &Api, call: &str, body: &Value, status: u16, says: &str) -> Result<()> {
+    let (found, text) = api.attempt(call, body)?;
+    assert!(found == status && text.contains(says), "{call:.80}: {found} {text:.500}");
+    Ok(())
+}
+
+#[test]
+fn a_call_enrols_100_000_vehicles_and_a_page_has_10_000() -> Result<()> {
+    let job = Job::geofence(json!({}));
+    let (_run, api) = serve(&job, "-")?;
+    let vehicles = |count| numbered(count, |key| json!({"key": key}));
+    assert_refused(&api, "POST vehicles", &vehicles(100_001), 422, "100000")?;
+    assert_eq!(api.call("POST vehicles", vehicles(100_000))?["enrolled"], 100_000);
+    assert_eq!(api.get("vehicles?limit=10000")?["items"].as_array().unwrap().len(), 10_000);
+    assert_eq!(api.all("vehicles?limit=10000")?.len(), 100_000);
+    assert_refused(&api, "GET vehicles?limit=10001", &Value::Null, 400, "10000")
+}
+
+#[test]
+fn a_fence_has_up_to_16_mb() -> Result<()> {
+    let job = Job::geofence(json!({}));
+    let (_run, api) = serve(&job, "-")?;
+    let corners = Vec::from_iter((0..600_000).map(|n| {
+        let (north, east) = (f64::from(n) * std::f64::consts::TAU / 600_000.0).sin_cos();
+        format!("[{:.7},{:.7}]", 121.4 + east, 31.2 + north)
+    }));
+    let fence = format!(r#"{{"type":"Polygon","coordinates":[[{}]]}}"#, corners.join(","));
+    for (length, status) in [(16_000_000, 204), (16_000_001, 413)] {
+        let padded = fence.clone() + &" ".repeat(length - fence.len());
+        assert_eq!(api.request("PUT fences/wide")?.body(padded).send()?.status(), status);
+    }
+    assert!(api.request("GET fences/wide")?.send()?.bytes()?.len() > 14_000_000);
+    Ok(())
+}
+
+#[test]
+fn a_track_has_up_to_500_000_fixes() -> Result<()> {
+    let job = Job::geofence(json!({}));
+    job.write("cars.csv", [HEADER, &track((0..=500_000).map(|second| (second, 0, 0)))].concat());
+    let (run, api) = serve(&job, "cars.csv")?;
+    run.await_log("the input has ended")?;
+    let path = |fixes, format| {
+        let [from, to] = [START_S, START_S + fixes].map(|time| jiff::Timestamp::from_second(time).unwrap());
+        format!("GET vehicles/car/track?from={from}&to={to}&format={format}")
+    };
+    for format in ["json", "geojson", "csv"] {
+        let (status, text) = api.attempt(&path(500_000, format), &Value::Null)?;
+        assert!(status == 200 && text.matches("2025-10-").count() >= 500_000, "{format}: {text:.500}");
+    }
+    assert_refused(&api, &path(500_001, "json"), &Value::Null, 422, "500000")
+}
+
+#[test]
+fn a_stream_has_up_to_1000_clients_and_one_that_leaves_makes_room() -> Result<()> {
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum })?;
+    let job = Job::geofence(json!({}));
+    let (_run, api) = serve(&job, "-")?;
+    let address = api.url.trim_start_matches("http://").trim_end_matches('/');
+    let join = || {
+        let (mut client, mut status) = (TcpStream::connect(address)?, [0; 12]);
+        client.set_read_timeout(Some(Duration::from_secs(120)))?;
+        client.write_all(b"GET /api/v1/stream HTTP/1.1\r\nhost: localhost\r\n\r\n")?;
+        client.read_exact(&mut status)?;
+        anyhow::Ok((&status == b"HTTP/1.1 200").then_some(client))
+    };
+    let mut clients =
+        (0..1000).map(|_| join()?.context("a client is refused")).collect::<Result<Vec<_>>>()?;
+    assert_refused(&api, "GET stream", &Value::Null, 429, "1000")?;
+    clients.pop();
+    eventually("room for a client", join).map(drop)
 }
