@@ -12,7 +12,7 @@ use anyhow::{Result, ensure};
 use ebbway_e2e::{api::Api, kafka, measure::Usage, server::Server};
 use rdkafka::producer::{BaseRecord, Producer};
 
-use crate::{Load, history::Servers};
+use crate::{Load, calls, servers::Servers};
 
 const PERIOD_S: f64 = 6.0;
 const SPELL: Duration = Duration::from_secs(15);
@@ -58,11 +58,7 @@ fn show(name: &str, server: &Server, work: impl FnOnce(Instant) -> Result<Vec<f6
 
 fn call(api: &Api, callers: u32, end: Instant, path: impl Fn(u32) -> String + Sync) -> Result<Vec<f64>> {
     let caller = |first: u32| {
-        let time = |turn: u32| {
-            let started = Instant::now();
-            api.request(&format!("GET {}", path(turn)))?.send()?.error_for_status()?.bytes()?;
-            anyhow::Ok(started.elapsed().as_secs_f64() * 1e3)
-        };
+        let time = |turn: u32| Ok(calls::time(api, &format!("GET {}", path(turn)), None, 200)?.0);
         (first..)
             .step_by(callers as usize)
             .take_while(|_| Instant::now() < end)
@@ -93,9 +89,15 @@ fn listen(api: &Api, end: Instant) -> Result<Vec<f64>> {
     })
 }
 
-pub fn measure(Load { vehicles, .. }: Load, folder: &Path) -> Result<()> {
-    let (servers, is_over) = (Servers::start(folder)?, AtomicBool::new(false));
+pub fn measure(load: Load, folder: &Path) -> Result<()> {
+    let servers = Servers::start(folder)?;
+    under_load(&servers, load.vehicles)?;
+    calls::measure(&servers, load, folder)
+}
+
+fn under_load(servers: &Servers, vehicles: u32) -> Result<()> {
     let (_worker, (server, api)) = (servers.launch("worker")?, servers.api()?);
+    let is_over = AtomicBool::new(false);
     let measure = || {
         api.await_answer(&format!("vehicles/car-{}", vehicles - 1), |vehicle| vehicle["from"] == "live")?;
         println!("\nThe API, while {vehicles} vehicles report every {PERIOD_S} s.\n");
@@ -115,7 +117,7 @@ pub fn measure(Load { vehicles, .. }: Load, folder: &Path) -> Result<()> {
         })
     };
     thread::scope(|scope| {
-        let reports = scope.spawn(|| report(&servers, vehicles, &is_over));
+        let reports = scope.spawn(|| report(servers, vehicles, &is_over));
         let result = measure();
         is_over.store(true, Relaxed);
         result.and(reports.join().unwrap_or(Ok(())))

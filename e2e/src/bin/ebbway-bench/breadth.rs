@@ -3,7 +3,7 @@
 use std::{
     fs::{self, File},
     io::{BufRead, BufReader, BufWriter, Write},
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result};
@@ -15,11 +15,21 @@ use ebbway_e2e::{
 use ebbway_jt808::message::POSITION;
 use serde_json::{Value, json};
 
-use crate::{Load, ebbway};
+use crate::{Load, ebbway, report};
 
 const CSV: &str = "format: csv, key: id, time: {field: time}, position: {lat: lat, lon: lon, speed: speed}";
 const ZONES: &str = "input: cars, geofence: {}";
 const CITIES: &str = "--fences=fences.geojson";
+
+/// A run on data from elsewhere.
+#[derive(clap::Args)]
+pub struct OwnData {
+    /// The YAML file with the StreamTopology
+    topology: PathBuf,
+    /// Options of `ebbway run`, such as `--input SOURCE=PATH` and `--fences PATH`
+    #[arg(required = true, trailing_var_arg = true, allow_hyphen_values = true)]
+    options: Vec<String>,
+}
 
 struct Case {
     name: &'static str,
@@ -55,7 +65,7 @@ fn cases() -> Vec<Case> {
         format("NMEA", "nmea", "format: nmea".into()),
         format("JT/T 808 in hexadecimal", "jt808", "format: jt808".into()),
         format("Shuffled", "shuffled", CSV.into()),
-        format("Half of the rows from one key, and not sorted", "skewed", CSV.into()),
+        format("Half of the rows from one key", "skewed", CSV.into()),
         fences("90,000 small fences", "small"),
         fences("One fence of a million edges", "huge"),
         fences("A fence for each vehicle", "own"),
@@ -111,11 +121,16 @@ fn write_inputs(load: Load, rows: u64, folder: &Path) -> Result<()> {
         let time = time.parse::<jiff::Timestamp>()?.strftime("%d.%m.%Y %H:%M:%S");
         Ok(format!("\"{id}\";{time};{}\r", rest.join(";").replace('.', ",")))
     })?;
+    // Rows of the same second are a microsecond apart, so the busy key has no duplicates and the file stays sorted.
     let mut last = (String::new(), 0);
-    rewrite(folder, "skewed", HEADER, |number, fields @ [_, time, ..]| {
+    rewrite(folder, "skewed", HEADER, |number, [id, time, rest @ ..]| {
         last = (time.into(), if last.0 == time { last.1 + 1 } else { 0 });
         let time = time.parse::<jiff::Timestamp>()? + jiff::SignedDuration::from_micros(last.1);
-        Ok(if number % 2 == 0 { fields.join(",") } else { format!("busy,{time},117.0,30.0,0") })
+        Ok(if number % 2 == 0 {
+            format!("{id},{time},{}", rest.join(","))
+        } else {
+            format!("busy,{time},117.0,30.0,0")
+        })
     })?;
     rewrite(folder, "nmea", "", |number, _| {
         let time = start + jiff::SignedDuration::from_secs(number as i64);
@@ -178,7 +193,7 @@ fn run(Case { name, input, source, stage, policy, flags }: &Case, folder: &Path)
     fs::create_dir(folder.join("out"))?;
     let arguments = format!("run topology.yaml --input=cars={input} --stats=stats.json {flags}");
     let usage = Usage::quiet(ebbway(folder)?.args(arguments.split(' ')), &folder.join("log"))?;
-    let records = serde_json::from_slice::<Value>(&fs::read(folder.join("stats.json"))?)?["records"].take();
+    let records = report::stats(folder)?["records"].take();
     anyhow::ensure!(records["processed"] == records["read"], "{name}: {records}");
     Ok(fs::remove_dir_all(folder.join("out")).map(|()| usage)?)
 }
@@ -207,5 +222,31 @@ pub fn measure(load: Load, folder: &Path) -> Result<()> {
             some.peak_mib, many.peak_mib
         );
     }
+    Ok(())
+}
+
+pub fn measure_own(OwnData { topology, options }: &OwnData, load: Load, folder: &Path) -> Result<()> {
+    // The caller's paths are relative to where it is.
+    let mut command = ebbway(Path::new("."))?;
+    command.arg("run").arg(topology).args(options);
+    command
+        .arg("--stats")
+        .arg(folder.join("stats.json"))
+        .arg("--rejected")
+        .arg(folder.join("rejected.jsonl"));
+    let runs = (0..load.rounds).map(|_| Usage::quiet(&mut command, &folder.join("log")));
+    let Usage { cpu_s, wall_s, peak_mib } = Usage::median(&runs.collect::<Result<Vec<_>>>()?);
+    let stats = report::stats(folder)?;
+    let count = |group: &str, name: &str| stats[group][name].as_f64().unwrap_or(0.0);
+    let (read, hits) = (count("records", "read"), count("sdo", "hits"));
+    let (hit_rate, rejected) =
+        (100.0 * hits / (hits + count("sdo", "misses")), 100.0 * count("records", "rejected") / read);
+    println!(
+        "\n| | Records | Wall time | CPU time | Peak RSS | Hit rate | Rejected |\n|---|--:|--:|--:|--:|--:|--:|"
+    );
+    println!(
+        "| {} | {read} | {wall_s:.2} s | {cpu_s:.2} s | {peak_mib:.1} MiB | {hit_rate:.2}% | {rejected:.2}% |",
+        topology.file_stem().unwrap_or_default().display()
+    );
     Ok(())
 }

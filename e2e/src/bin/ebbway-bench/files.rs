@@ -3,6 +3,7 @@
 use std::{
     fs::{self, File},
     path::Path,
+    process::Command,
 };
 
 use anyhow::Result;
@@ -33,15 +34,16 @@ const OTHER_STAGES: &str = "
     - {name: detours, input: cars, route: {}}
 ";
 
-fn with_inputs(load: Load, folder: &Path, work: impl FnOnce() -> Result<()>) -> Result<()> {
-    let input = |rows| folder.join(format!("{rows}.csv"));
-    for rows in load.sizes() {
-        Usage::of(&mut load.simulate(rows, folder)?, &input(rows))?;
-        // Otherwise the kernel writes it out during the first measurements.
-        File::open(input(rows))?.sync_all()?;
-    }
-    work()?;
-    Ok(load.sizes().into_iter().try_for_each(|rows| fs::remove_file(input(rows)))?)
+fn write_inputs(load: Load, folder: &Path) -> Result<()> {
+    load.sizes().into_iter().try_for_each(|rows| write_input(&mut load.simulate(rows, folder)?, rows, folder))
+}
+
+/// Writes `ROWS.csv`.
+pub fn write_input(simulate: &mut Command, rows: u64, folder: &Path) -> Result<()> {
+    let path = folder.join(format!("{rows}.csv"));
+    Usage::of(simulate, &path)?;
+    // Otherwise the kernel writes it out during the first measurements.
+    Ok(File::open(path)?.sync_all()?)
 }
 
 pub fn compare_stages(load: Load, folder: &Path) -> Result<()> {
@@ -52,16 +54,12 @@ pub fn compare_stages(load: Load, folder: &Path) -> Result<()> {
             format!("run stages.yaml --order arrival --fences fences.geojson --input cars={rows}.csv");
         Ok((Usage::quiet(ebbway(folder)?.args(arguments.split(' ')), &folder.join("log"))?, None))
     };
-    with_inputs(load, folder, || {
-        report::compare("Stages", load, &[("`geofence`", ""), ("All stages of fixes", OTHER_STAGES)], measure)
-    })
+    write_inputs(load, folder)?;
+    report::compare("Stages", load, &[("`geofence`", ""), ("All stages of fixes", OTHER_STAGES)], measure)
 }
 
 pub fn compare(load: Load, folder: &Path) -> Result<()> {
-    with_inputs(load, folder, || compare_with_flink(load, folder))
-}
-
-fn compare_with_flink(load: Load, folder: &Path) -> Result<()> {
+    write_inputs(load, folder)?;
     let (input, events) = (|rows| folder.join(format!("{rows}.csv")), folder.join("events.jsonl"));
     report::compare("From a file", load, &CONTENDERS, |contender, rows| {
         let mut command;

@@ -86,8 +86,8 @@ fn once_idle(id: u32) -> Result<Usage> {
 }
 
 fn digest(events: impl Iterator<Item = Result<Value>>) -> Result<Digest> {
-    let mut visits = events.filter(|event| event.as_ref().map_or(true, |event| event.get("fence").is_some()));
-    visits.try_fold(Digest::default(), |digest, event| Ok(digest.with(&report::fence_identity(&event?)?)))
+    let visits = events.filter(|event| event.as_ref().map_or(true, |event| event.get("fence").is_some()));
+    Digest::of(visits, report::fence_identity)
 }
 
 impl Bench<'_> {
@@ -320,8 +320,4 @@ pub fn compare(
         }
     }
     Ok(())
-}
-
-pub fn compare_at_full_size(load: Load, folder: &Path) -> Result<()> {
-    compare(&Arguments::parse_from([""]), load, folder)
 }

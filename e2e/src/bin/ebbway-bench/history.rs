@@ -1,90 +1,35 @@
 //! The history in PostgreSQL, beside what the bare server can do.
 
 use std::{
-    fs,
     path::Path,
     time::{Duration, Instant},
 };
 
 use anyhow::{Result, ensure};
 use ebbway_e2e::{
-    api::Api,
-    kafka::Kafka,
     measure::{Usage, median},
     postgres::Postgres,
-    redis::Redis,
-    server::{Server, output},
+    server::output,
 };
 use serde_json::{Value, json};
 
-use crate::{Load, ebbway};
+use crate::{Load, servers::Servers};
 
-/// Else its defaults, so it waits for the disk.
-const SETTINGS: &str = "-c shared_buffers=1GB -c max_wal_size=2GB -c maintenance_work_mem=1GB";
 const DAY: &str = "2025-01-06";
 const FIXES_A_DAY: u32 = 2880;
 const ASKED: u32 = 300;
 
-pub struct Servers<'a> {
-    pub kafka: Kafka,
-    pub redis: Redis,
-    pub postgres: Postgres,
-    folder: &'a Path,
-}
-
-impl<'a> Servers<'a> {
-    pub fn start(folder: &'a Path) -> Result<Self> {
-        let this = Self {
-            kafka: Kafka::start()?,
-            redis: Redis::start("")?,
-            postgres: Postgres::start_on("127.0.0.1", SETTINGS)?,
-            folder,
-        };
-        this.kafka.create_topic("fixes", 16)?;
-        this.describe("bench", this.postgres.connection()).map(|()| this)
-    }
-
-    fn describe(&self, prefix: &str, postgres: Value) -> Result<()> {
-        let spec = json!({
-            "connections": {"prefix": prefix, "kafka": {"brokers": [self.kafka.address]}, "redis": {"url": self.redis.url()}, "postgres": postgres},
-            "sources": [{
-                "name": "cars", "key": "id", "time": {"field": "time"}, "kafka": {"topic": "fixes"},
-                "position": {"lat": "lat", "lon": "lon", "speed": "speed"},
-            }],
-            "stages": [{"name": "speeding", "input": "cars", "overspeed": {"limit": 130}}],
-            "api": {},
-        });
-        let resource = json!({"apiVersion": "ebbway.dev/v1alpha1", "kind": "StreamTopology", "metadata": {"name": "bench"}, "spec": spec});
-        Ok(fs::write(self.folder.join("topology.yaml"), resource.to_string())?)
-    }
-
-    pub fn launch(&self, command: &str) -> Result<Server> {
-        let log = self.folder.join(format!("{}.log", &command[..3]));
-        fs::write(&log, "")?;
-        Server::start(
-            ebbway(self.folder)?.args(command.split(' ')).args(["topology.yaml", "--listen=127.0.0.1:0"]),
-            &log,
-        )
-    }
-
-    pub fn api(&self) -> Result<(Server, Api)> {
-        let server = self.launch("api --api=127.0.0.1:0")?;
-        let api = Api::new(&server.logged_after("the console on ")?, None)?;
-        Ok((server, api))
-    }
-
-    /// The wall time and PostgreSQL's CPU time of filling the empty table. `fill` returns when it began.
-    fn time(&self, rows: u64, fill: impl FnOnce() -> Result<Instant>) -> Result<[f64; 2]> {
-        self.postgres.sql("TRUNCATE fixes, vehicles")?;
-        self.postgres.sql("CHECKPOINT")?;
-        let before = self.postgres.usage()?.cpu_s;
-        let wall_s = fill()?.elapsed().as_secs_f64();
-        // The time of a process that is just ending is counted nowhere.
-        std::thread::sleep(Duration::from_secs(1));
-        let times = [wall_s, self.postgres.usage()?.cpu_s - before];
-        ensure!(self.postgres.sql("SELECT count(*) FROM fixes")? == rows.to_string(), "rows are missing");
-        Ok(times)
-    }
+/// The wall time and PostgreSQL's CPU time of filling the empty table. `fill` returns when it began.
+fn time(postgres: &Postgres, rows: u64, fill: impl FnOnce() -> Result<Instant>) -> Result<[f64; 2]> {
+    postgres.sql("TRUNCATE fixes, vehicles")?;
+    postgres.sql("CHECKPOINT")?;
+    let before = postgres.usage()?.cpu_s;
+    let wall_s = fill()?.elapsed().as_secs_f64();
+    // The time of a process that is just ending is counted nowhere.
+    std::thread::sleep(Duration::from_secs(1));
+    let times = [wall_s, postgres.usage()?.cpu_s - before];
+    ensure!(postgres.sql("SELECT count(*) FROM fixes")? == rows.to_string(), "rows are missing");
+    Ok(times)
 }
 
 pub fn compare_writes(load: Load, folder: &Path) -> Result<()> {
@@ -94,13 +39,14 @@ pub fn compare_writes(load: Load, folder: &Path) -> Result<()> {
     for round in 0..load.rounds {
         // With no server to write to, all rows wait in the outbox.
         let prefix = format!("round-{round}");
-        servers.describe(&prefix, json!({"url": "postgres://127.0.0.1:1/none", "username": "none"}))?;
+        let nowhere = json!({"url": "postgres://127.0.0.1:1/none", "username": "none"});
+        servers.describe(servers.spec(&prefix, "fixes", nowhere))?;
         let mut worker = servers.launch("worker")?;
         servers.kafka.await_group(&mut worker, &prefix, "fixes")?;
         worker.signal("TERM").and_then(|()| worker.await_exit())?;
-        servers.describe(&prefix, servers.postgres.connection())?;
+        servers.describe(servers.spec(&prefix, "fixes", servers.postgres.connection()))?;
         let (mut worker, mut own) = (None, Usage::default());
-        let [sink_s, sink_cpu_s] = servers.time(rows, || {
+        let [sink_s, sink_cpu_s] = time(&servers.postgres, rows, || {
             let worker = worker.insert(servers.launch("worker")?);
             worker.await_log("taken over")?;
             let started = Instant::now();
@@ -117,7 +63,7 @@ pub fn compare_writes(load: Load, folder: &Path) -> Result<()> {
             "COPY (SELECT * FROM fixes ORDER BY time, md5(key)) TO '{}' BINARY",
             file.display()
         ))?;
-        let [bare_s, bare_cpu_s] = servers.time(rows, || {
+        let [bare_s, bare_cpu_s] = time(&servers.postgres, rows, || {
             let started = Instant::now();
             servers.postgres.sql(&format!("\\copy fixes FROM '{}' BINARY", file.display())).map(|_| started)
         })?;

@@ -3,6 +3,7 @@
 mod api;
 mod bare;
 mod breadth;
+mod calls;
 mod edge;
 mod files;
 mod fleet;
@@ -12,6 +13,8 @@ mod latency;
 mod plot;
 mod published;
 mod report;
+mod servers;
+mod sinks;
 mod topic;
 mod tuner;
 mod windows;
@@ -80,7 +83,7 @@ enum Part {
     History,
     /// A vehicle's day out of 6 and 60 million rows, beside the bare query
     Track,
-    /// The latest state and the live stream, under load
+    /// The latest state and the live stream, under load, and each other call
     Api,
     /// A million vehicles with a twentieth on the road, beside Flink on the heap and on RocksDB
     Fleet(fleet::Arguments),
@@ -88,8 +91,62 @@ enum Part {
     Published,
     /// Each format, stage and sink of `ebbway run`, and unusual fences and keys
     Breadth,
+    /// A worker with each sink: Kafka, a webhook, the live view and the archive
+    Sinks,
+    /// `ebbway run` on a topology and files of your own
+    Own(breadth::OwnData),
     #[command(hide = true)]
     Bare(bare::Arguments),
+}
+
+impl Part {
+    fn all() -> Vec<Self> {
+        use Part::*;
+        let fleet = Fleet(fleet::Arguments::parse_from([""]));
+        vec![
+            Files,
+            Topic,
+            Latency,
+            Windows,
+            Sizes,
+            WindowsTopic,
+            Tuner,
+            Edge,
+            Gateway,
+            Stages,
+            History,
+            Track,
+            Api,
+            fleet,
+            Published,
+            Breadth,
+            Sinks,
+        ]
+    }
+
+    fn run(&self, load: Load, folder: &Path) -> Result<()> {
+        match self {
+            Self::Files => files::compare(load, folder),
+            Self::Topic => topic::compare(load, folder),
+            Self::Latency => latency::compare(load, folder),
+            Self::Windows => windows::compare(load, folder),
+            Self::Sizes => windows::compare_sizes(load, folder),
+            Self::WindowsTopic => windows::compare_on_a_topic(load, folder),
+            Self::Tuner => tuner::compare(load, folder),
+            Self::Edge => edge::compare(load, folder),
+            Self::Gateway => gateway::compare(load, folder),
+            Self::Stages => files::compare_stages(load, folder),
+            Self::History => history::compare_writes(load, folder),
+            Self::Track => history::compare_tracks(load, folder),
+            Self::Api => api::measure(load, folder),
+            Self::Fleet(arguments) => fleet::compare(arguments, load, folder),
+            Self::Published => published::repeat(load, folder),
+            Self::Breadth => breadth::measure(load, folder),
+            Self::Sinks => sinks::compare(load, folder),
+            Self::Own(data) => breadth::measure_own(data, load, folder),
+            Self::Bare(arguments) => bare::run(arguments),
+        }
+    }
 }
 
 impl Load {
@@ -132,49 +189,21 @@ fn peer(class: &str, java_options: &[&str], folder: &Path) -> Result<Command> {
 
 fn main() -> Result<()> {
     let Arguments { data, keep, load, part } = Arguments::parse();
-    if let Some(Part::Bare(arguments)) = &part {
-        return bare::run(arguments);
-    }
-    fs::create_dir_all(&data)?;
-    let mut scratch = tempfile::tempdir_in(data)?;
-    scratch.disable_cleanup(keep);
-    let folder = scratch.path();
+    // Each part has a folder of its own, so the disk needs room for only one.
+    let run = |part: Part| {
+        if let Part::Bare(_) = part {
+            return part.run(load, &data);
+        }
+        fs::create_dir_all(&data)?;
+        let mut scratch = tempfile::tempdir_in(&data)?;
+        if keep {
+            scratch.disable_cleanup(true);
+            eprintln!("keeping {}", scratch.path().display());
+        }
+        part.run(load, scratch.path())
+    };
     match part {
-        Some(Part::Files) => files::compare(load, folder),
-        Some(Part::Topic) => topic::compare(load, folder),
-        Some(Part::Windows) => windows::compare(load, folder),
-        Some(Part::Sizes) => windows::compare_sizes(load, folder),
-        Some(Part::WindowsTopic) => windows::compare_on_a_topic(load, folder),
-        Some(Part::Tuner) => tuner::compare(load, folder),
-        Some(Part::Edge) => edge::compare(load, folder),
-        Some(Part::Gateway) => gateway::compare(load, folder),
-        Some(Part::Stages) => files::compare_stages(load, folder),
-        Some(Part::History) => history::compare_writes(load, folder),
-        Some(Part::Track) => history::compare_tracks(load, folder),
-        Some(Part::Api) => api::measure(load, folder),
-        Some(Part::Fleet(arguments)) => fleet::compare(&arguments, load, folder),
-        Some(Part::Published) => published::repeat(load, folder),
-        Some(Part::Breadth) => breadth::measure(load, folder),
-        Some(_) => latency::compare(load, folder),
-        None => [
-            files::compare,
-            topic::compare,
-            latency::compare,
-            windows::compare,
-            windows::compare_sizes,
-            windows::compare_on_a_topic,
-            tuner::compare,
-            edge::compare,
-            gateway::compare,
-            files::compare_stages,
-            history::compare_writes,
-            history::compare_tracks,
-            api::measure,
-            fleet::compare_at_full_size,
-            published::repeat,
-            breadth::measure,
-        ]
-        .into_iter()
-        .try_for_each(|compare| compare(load, folder)),
+        Some(part) => run(part),
+        None => Part::all().into_iter().try_for_each(run),
     }
 }

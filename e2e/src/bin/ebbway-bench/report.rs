@@ -1,7 +1,7 @@
 //! Runs contenders in turn on a small and a large input, and prints the comparison.
 
 use std::{
-    fs::File,
+    fs::{self, File},
     hash::{DefaultHasher, Hash, Hasher},
     io::{BufRead, BufReader},
     path::Path,
@@ -18,19 +18,31 @@ use crate::Load;
 pub struct Digest(u64, u64);
 
 impl Digest {
-    /// `identity` is what all sides must agree on.
-    pub fn with(self, identity: &Value) -> Self {
+    fn with(self, identity: &Value) -> Self {
         let mut hasher = DefaultHasher::new();
         identity.to_string().hash(&mut hasher);
         Self(self.0 + 1, self.1.wrapping_add(hasher.finish()))
     }
 
-    pub fn of_file(path: &Path, identity: fn(&Value) -> Result<Value>) -> Result<Self> {
-        let mut lines = BufReader::new(File::open(path)?).lines();
-        lines.try_fold(Self::default(), |digest, line| {
-            Ok(digest.with(&identity(&serde_json::from_str(&line?)?)?))
-        })
+    /// `identity` gives what all sides must agree on.
+    pub fn of(
+        mut events: impl Iterator<Item = Result<Value>>,
+        identity: fn(&Value) -> Result<Value>,
+    ) -> Result<Self> {
+        events.try_fold(Self::default(), |digest, event| Ok(digest.with(&identity(&event?)?)))
     }
+
+    pub fn of_file(path: &Path, identity: fn(&Value) -> Result<Value>) -> Result<Self> {
+        Self::of(
+            BufReader::new(File::open(path)?).lines().map(|line| Ok(serde_json::from_str(&line?)?)),
+            identity,
+        )
+    }
+}
+
+/// What a run has written with `--stats=stats.json`.
+pub fn stats(folder: &Path) -> Result<Value> {
+    Ok(serde_json::from_slice(&fs::read(folder.join("stats.json"))?)?)
 }
 
 pub fn fence_identity(event: &Value) -> Result<Value> {
@@ -39,12 +51,13 @@ pub fn fence_identity(event: &Value) -> Result<Value> {
 }
 
 /// `measure` takes a contender and a number of rows. It gives no digest for one that finds no events.
-pub fn compare<C>(
-    title: &str,
+///
+/// Returns each contender's medians for both sizes, and the number of events that all found in the large one.
+pub fn take_turns<C>(
     load: Load,
     contenders: &[(&str, C)],
     mut measure: impl FnMut(&C, u64) -> Result<(Usage, Option<Digest>)>,
-) -> Result<()> {
+) -> Result<(Vec<[Usage; 2]>, Option<u64>)> {
     let (sizes, mut expected) = (load.sizes(), [None; 2]);
     let mut runs: Vec<[Vec<Usage>; 2]> = vec![Default::default(); contenders.len()];
     // Taking turns spreads the machine's slow spells over all contenders.
@@ -64,12 +77,22 @@ pub fn compare<C>(
             }
         }
     }
-    let summary = |runs: &[Vec<Usage>; 2]| {
-        let [small, large] = runs.each_ref().map(|runs| Usage::median(runs));
-        ((sizes[1] - sizes[0]) as f64 / (large.cpu_s - small.cpu_s), large)
-    };
+    let medians = runs.iter().map(|runs| runs.each_ref().map(|runs| Usage::median(runs)));
+    Ok((medians.collect(), expected[1].map(|Digest(events, _)| events)))
+}
+
+/// Prints the rates, which leave out start-up. `measure` is as for [`take_turns`].
+pub fn compare<C>(
+    title: &str,
+    load: Load,
+    contenders: &[(&str, C)],
+    measure: impl FnMut(&C, u64) -> Result<(Usage, Option<Digest>)>,
+) -> Result<()> {
+    let (sizes, (runs, events)) = (load.sizes(), take_turns(load, contenders, measure)?);
+    let summary =
+        |&[small, large]: &[Usage; 2]| ((sizes[1] - sizes[0]) as f64 / (large.cpu_s - small.cpu_s), large);
     let (first_rate, first) = summary(&runs[0]);
-    let agreement = expected[1].map(|Digest(events, _)| format!("; all found the same {events} events"));
+    let agreement = events.map(|events| format!("; all found the same {events} events"));
     println!("\n{title}: {} rows{}.\n", load.rows, agreement.unwrap_or_default());
     println!("| | Records per CPU-second | Against the first | Peak RSS | Against the first | Wall time |");
     println!("|---|--:|--:|--:|--:|--:|");

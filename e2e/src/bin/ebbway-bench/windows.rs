@@ -1,19 +1,15 @@
 //! Continuous SQL over the readings of machines.
 
-use std::{
-    fs::{self, File},
-    path::Path,
-    process::Command,
-};
+use std::{fs, path::Path, process::Command};
 
 use anyhow::{Context, Result, ensure};
-use ebbway_e2e::{kafka::Kafka, measure::Usage, redis::Redis, repository, server::output};
+use ebbway_e2e::{kafka::Kafka, measure::Usage, redis::Redis, repository};
 use serde_json::{Value, json};
 
 use crate::{
-    Load, TUNED_JAVA, ebbway, peer,
+    Load, TUNED_JAVA, ebbway, files, peer,
     report::{self, Digest},
-    topic::{PARTITIONS, Run},
+    topic::Backlogs,
 };
 
 const MACHINES: u64 = 1000;
@@ -41,9 +37,7 @@ pub fn simulate(load: Load, rows: u64, rate: u64, folder: &Path) -> Result<Comma
 }
 
 fn write_input(load: Load, rows: u64, rate: u64, folder: &Path) -> Result<()> {
-    let path = folder.join(format!("{rows}.csv"));
-    Usage::of(&mut simulate(load, rows, rate, folder)?, &path)?;
-    Ok(File::open(path)?.sync_all()?)
+    files::write_input(&mut simulate(load, rows, rate, folder)?, rows, folder)
 }
 
 /// The mean is compared as the sum that it stands for, in which sides cannot differ by rounding.
@@ -125,8 +119,7 @@ pub fn compare(load: Load, folder: &Path) -> Result<()> {
     ];
     report::compare("Other queries", load, &queries, |contender, rows| {
         Ok((Usage::of(&mut run(contender, rows, folder)?, &events)?, None))
-    })?;
-    Ok(load.sizes().into_iter().try_for_each(|rows| fs::remove_file(folder.join(format!("{rows}.csv"))))?)
+    })
 }
 
 /// With `--state` no windows are evaluated past the end, so both sizes give the same number of rows.
@@ -142,9 +135,7 @@ pub fn compare_sizes(load: Load, folder: &Path) -> Result<()> {
                 command.arg("--stats=stats.json").arg("--state").arg(state.path()),
                 &folder.join("run.log"),
             )?);
-            let rows =
-                serde_json::from_slice::<Value>(&fs::read(folder.join("stats.json"))?)?["events"]["row"]
-                    .as_u64();
+            let rows = report::stats(folder)?["events"]["row"].as_u64();
             ensure!(
                 rows.is_some() && *results.get_or_insert(rows) == rows,
                 "the two sizes gave different numbers of rows"
@@ -161,28 +152,20 @@ pub fn compare_sizes(load: Load, folder: &Path) -> Result<()> {
     for (size, Usage { cpu_s, peak_mib, .. }) in [("30 s", short), ("1 h", long)] {
         println!("| {size} | {cpu_s:.2} s | {:.0}% | {peak_mib:.1} MiB |", 100.0 * cpu_s / short.cpu_s);
     }
-    Ok(fs::remove_file(folder.join(format!("{}.csv", load.rows)))?)
+    Ok(())
 }
 
 pub fn compare_on_a_topic(load: Load, folder: &Path) -> Result<()> {
-    let (kafka, mut runs) = (&Kafka::start()?, 0..);
-    let mut run = |rows| Run {
-        kafka,
-        folder,
-        topology: "e2e/windows.yaml",
-        input: format!("readings-{rows}"),
-        name: format!("run-{}", runs.next().unwrap_or_default()),
-    };
-    for rows in load.sizes() {
-        let run = run(rows);
-        kafka.create_topic(&run.input, PARTITIONS)?;
-        run.write_topology("redis://127.0.0.1")?;
-        output(simulate(load, rows, READINGS_PER_SECOND, folder)?.arg("--topology=topology.yaml"))?;
-    }
+    let kafka = Kafka::start()?;
+    let mut backlogs = Backlogs::fill(&kafka, folder, "e2e/windows.yaml", load, |rows| {
+        simulate(load, rows, READINGS_PER_SECOND, folder)
+    })?;
     let contenders = [("Flink SQL", Some(TUNED_JAVA)), ("Ebbway, with its Redis", None)];
     report::compare("A sliding window, from a topic", load, &contenders, |java_options, rows| {
-        let (run, redis) =
-            (run(rows), java_options.is_none().then(|| Redis::start("--appendonly yes")).transpose()?);
+        let (run, redis) = (
+            backlogs.run(rows),
+            java_options.is_none().then(|| Redis::start("--appendonly yes")).transpose()?,
+        );
         let mut command = redis.as_ref().map_or_else(
             || peer("WindowJob", java_options.unwrap_or_default(), folder),
             |redis| run.worker(redis),
@@ -194,19 +177,12 @@ pub fn compare_on_a_topic(load: Load, folder: &Path) -> Result<()> {
                 .into_iter()
                 .flatten(),
         );
-        let (usage, events) = run.consume(&mut command, redis.as_ref(), rows)?;
+        let (usage, events) = run.consume(&mut command, redis.as_ref())?;
         // When the last windows close is a matter of timing.
         let last =
             jiff::Timestamp::from_millisecond((START_MS + rows * 1000 / READINGS_PER_SECOND) as i64 - 8000)?
                 .to_string();
-        let mut closed = events.iter().filter(|event| event["time"].as_str() < Some(&last));
-        Ok((
-            usage,
-            Some(
-                closed.try_fold(Digest::default(), |digest, event| {
-                    anyhow::Ok(digest.with(&identity(event)?))
-                })?,
-            ),
-        ))
+        let closed = events.into_iter().filter(|event| event["time"].as_str() < Some(&last));
+        Ok((usage, Some(Digest::of(closed.map(Ok), identity)?)))
     })
 }
