@@ -16,7 +16,7 @@ use std::{collections::BTreeMap, net::SocketAddr, sync::Arc};
 use anyhow::{Context, Result};
 use async_trait::async_trait;
 use axum::{Json, Router, extract::DefaultBodyLimit, middleware, routing::get, serve::ListenerExt};
-use ebbway_crds::{Format, Manifest, Secrets, Source};
+use ebbway_crds::{Manifest, Secrets, Source};
 use ebbway_fleet::Edit;
 use ebbway_history::History;
 use ebbway_jt808::Terminal;
@@ -36,16 +36,18 @@ pub use self::{
 };
 use crate::{
     gateway::{Answer, Entry, Order},
-    service::book::Book,
+    keys,
+    service::{book::Book, raise_file_limit},
 };
 
+pub const DEFAULT_ADDRESS: &str = "127.0.0.1:8080";
 /// As large as a message to Kafka may be, less its envelope.
 const MAX_BODY_BYTES: usize = 16_000_000;
 
 /// The way to whatever runs the topology. Each change is durable by the time that its call returns.
 #[async_trait]
 pub trait Desk: Send + Sync {
-    /// The API's book has the edit too, then.
+    /// It also waits for the edit to reach the API's [`Book`], so that the next call sees it.
     async fn edit(&self, edit: Edit) -> Result<()>;
 
     async fn change_roster(&self, entries: Vec<Entry>) -> Result<()>;
@@ -92,6 +94,8 @@ impl Porch {
         secrets: &(dyn Secrets + Sync),
     ) -> Result<Self> {
         let guard = Guard::new(&manifest.topology.api.clone().unwrap_or_default(), secrets, address)?;
+        // Its streams alone can take nearly all of the usual 1,024.
+        raise_file_limit();
         let listener = TcpListener::bind(address)
             .await
             .with_context(|| format!("cannot listen on {address}; `--api` names another address"))?;
@@ -147,14 +151,8 @@ impl Api {
         self.manifest.topology.sources.iter().filter(|source| source.position.is_some())
     }
 
-    /// Where all vehicles are terminals, their numbers may be written without leading zeros.
     fn vehicle_key(&self, text: &str) -> String {
-        let (key, mut sources) = (canonical_key(text), self.vehicle_sources().peekable());
-        let are_terminals = sources.peek().is_some() && sources.all(|source| source.format == Format::Jt808);
-        key.parse::<Terminal>()
-            .ok()
-            .filter(|_| are_terminals)
-            .map_or_else(|| key.into(), |terminal| terminal.to_string())
+        keys::vehicle_key(&self.manifest.topology, text)
     }
 
     /// One that may be of a sensor or a group is left as it is, unless it has the look of a phone number.

@@ -7,7 +7,11 @@ pub mod http;
 pub mod store;
 pub mod telemetry;
 
-use std::{io, path::Path};
+use std::{
+    io,
+    path::Path,
+    sync::{Mutex, MutexGuard, PoisonError},
+};
 
 use anyhow::Result;
 use ebbway_crds::{RedisConnection, Sink};
@@ -18,6 +22,7 @@ pub use ebbway_local::SecretFolder;
 use ebbway_local::{TopologyFile, support::missing_connections};
 use ebbway_postgres::Postgres;
 use ebbway_tables::Customs;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
@@ -94,6 +99,11 @@ impl Deployment {
         format!("{}.{suffix}", self.prefix)
     }
 
+    /// The name in the live view of a source's or a stage's entry. One with no key has none in its name.
+    pub fn live_name(&self, table: &str, key: &str) -> String {
+        format!("{}:live:{table}{}{key}", self.prefix, if key.is_empty() { "" } else { ":" })
+    }
+
     /// Creates the topic unless it exists, and returns its partition count.
     pub async fn ensure_topic(&self, topic: &str, partitions: u16) -> Result<u16> {
         Ok(self.cluster.ensure_topic(topic, TopicSettings { partitions, keeps_for_ever: false }).await?)
@@ -133,6 +143,10 @@ pub fn run<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     result
 }
 
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
 /// A second call changes nothing.
 pub fn start_logging() {
     use tracing_subscriber::prelude::*;
@@ -150,6 +164,13 @@ where
 /// Libraries' records are left out: they may quote URLs, which can be secrets.
 pub fn our_own() -> tracing_subscriber::filter::Targets {
     tracing_subscriber::filter::Targets::new().with_target("ebbway", tracing::Level::INFO)
+}
+
+/// Returns how many files may now be open.
+pub fn raise_file_limit() -> u64 {
+    let Rlimit { maximum, .. } = getrlimit(Resource::Nofile);
+    _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
+    getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX)
 }
 
 pub fn stop_on_signal() -> Result<CancellationToken> {
