@@ -49,6 +49,9 @@ pub struct Deployed {
     pub brokers: Vec<String>,
     /// The URL of its Redis.
     pub redis: String,
+    /// The URL of its PostgreSQL, and its schema if it names one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub postgres: Option<String>,
     /// The name of its SdoPolicy.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sdo_policy: Option<String>,

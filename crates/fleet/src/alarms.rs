@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use ebbway_crds::ALARM_NAMES;
 use ebbway_engine::{Context, Report, Stage, Step};
-use ebbway_records::Timestamp;
+use ebbway_records::{Fix, Timestamp};
 use serde::{Deserialize, Serialize};
 
 const PAUSE: Duration = Duration::from_secs(60);
@@ -76,6 +76,12 @@ impl Stage for Alarms {
                     .emit_at(if bits & bit != 0 { "alarm.start" } else { "alarm.end" }, time, fix)
                     .about("alarm", name);
             }
+        }
+    }
+
+    fn on_remove(&self, raised: &mut Raised, last: &Fix, context: &mut Context) {
+        for (_, name) in names(std::mem::take(&mut raised.bits)) {
+            context.emit("alarm.end", last).about("alarm", name).with_text("reason", "vehicleRemoved");
         }
     }
 

@@ -43,7 +43,11 @@ impl Parts {
         else {
             return Joined::Impossible;
         };
-        if self.finished.contains(&fingerprint(&header, body)) {
+        // A short last part may well be that of the last message again, but then it comes right after its own.
+        let follows = |(held, _): &(Header, Vec<u8>)| {
+            index(held) + 1 == own && held.serial.wrapping_add(1) == header.serial
+        };
+        if self.finished.contains(&fingerprint(&header, body)) && !self.held.iter().any(follows) {
             return Joined::Repeated;
         }
         // A part that is sent again may have a new serial, so that tells nothing.

@@ -161,6 +161,17 @@ fn parts_join_in_any_order_and_missing_ones_are_asked_for() {
     assert_eq!(resend_parts(&part(3), &[2]), [0, 11, 1, 0, 2]);
 }
 
+#[test]
+fn a_message_may_end_as_the_one_before_it_did() {
+    let mut parts = Parts::default();
+    let mut add = |index, serial, byte| {
+        let header = Header { part: Some(Part { total: 2, index }), ..header(BATCH, serial) };
+        if let Joined::Whole(_, body) = parts.add(&Frame { header, body: &[byte] }) { body } else { vec![] }
+    };
+    assert_eq!([add(1, 1, 7), add(2, 2, 0)], [vec![], vec![7, 0]]);
+    assert_eq!([add(1, 3, 8), add(2, 2, 0), add(2, 4, 0)], [vec![], vec![], vec![8, 0]]);
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { cases: 2000, rng_seed: RngSeed::Fixed(808), ..ProptestConfig::default() })]
 

@@ -25,7 +25,7 @@ pub use decoder::{Decoder, Layout, MAX_LINE_BYTES};
 pub use fields::Schema;
 pub use header::{HeaderError, find_column};
 pub use key::{KeyHash, MAX_KEY_BYTES, canonical_key};
-pub use message::{Message, MessageDecoder};
+pub use message::{Message, MessageDecoder, without_line_end};
 pub use rejection::{Fault, Rejection};
 pub use signals::{ENDS_WINDOW, Signals, UNREADABLE};
 pub use timestamp::Timestamp;

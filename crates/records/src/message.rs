@@ -15,6 +15,14 @@ pub struct Message<'a> {
     pub arrived: Timestamp,
 }
 
+/// Without the blanks before it too. A tab stays, as an empty cell may follow it.
+pub fn without_line_end(record: &[u8]) -> &[u8] {
+    &record[..record
+        .iter()
+        .rposition(|&byte| byte == b'\t' || !byte.is_ascii_whitespace())
+        .map_or(0, |last| last + 1)]
+}
+
 pub struct MessageDecoder {
     schema: Schema,
     syntax: Syntax,
@@ -59,7 +67,7 @@ impl MessageDecoder {
         let mut batch = Batch::recycled();
         let mut keys = std::mem::take(&mut batch.keys).into_bytes();
         for Message { bytes, origin: (input, line), arrived } in messages {
-            let bytes = bytes.trim_ascii_end();
+            let bytes = without_line_end(bytes);
             let dialect = self.header_of(bytes);
             self.schema.arrival = self.schema.arrival.and(Some(arrived));
             self.schema.separator = header::SEPARATORS[dialect];

@@ -31,7 +31,11 @@ fn unquoted(cell: &[u8]) -> &[u8] {
 }
 
 pub(crate) fn says_no(cell: &[u8]) -> bool {
-    ["0", "f", "false", "n", "no", "off", "v"].iter().any(|no| cell.eq_ignore_ascii_case(no.as_bytes()))
+    match cell {
+        // A column of flags that has gaps is exported as 0.0 and 1.0.
+        [b'0', ..] => number::parse(cell) == Some(0.0),
+        _ => ["f", "false", "n", "no", "off", "v"].iter().any(|no| cell.eq_ignore_ascii_case(no.as_bytes())),
+    }
 }
 
 impl Signals {

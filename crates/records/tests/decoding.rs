@@ -177,3 +177,26 @@ proptest! {
         prop_assert_eq!(batch.rows.len() + batch.rejected.len(), 1);
     }
 }
+
+#[test]
+fn a_message_with_tabs_may_end_in_an_empty_cell() {
+    let columns = json!({"columns": ["id", "time", "lon", "lat", "speed"]});
+    let text = CLEAN.replace(',', "\t");
+    let messages = text.split_inclusive('\n').skip(1).map(|line| Message {
+        bytes: line.as_bytes(),
+        origin: (0, 0),
+        arrived: Timestamp::MAX,
+    });
+    let batch = MessageDecoder::new(schema(columns)).unwrap().decode(messages, &["topic".into()]);
+    assert_eq!(fixes(&batch), fixes(&decode(json!({}), CLEAN).unwrap()));
+}
+
+#[test]
+fn a_flag_may_be_written_as_a_decimal() {
+    let position = json!({"position": {"lat": "lat", "lon": "lon", "valid": "valid", "ignition": "acc"}});
+    let rows =
+        ["0.0;1.0", "1.0;0,0", "1;01"].map(|flags| format!("a;1760000400;121.4;31.2;{flags}\n")).concat();
+    let batch = decode(position, &format!("id;time;lon;lat;valid;acc\n{rows}")).unwrap();
+    assert_eq!(Vec::from_iter(batch.rejected.iter().map(|bad| bad.fault)), [Fault::NoFix]);
+    assert_eq!(Vec::from_iter(batch.rows.iter().map(|row| row.signals.ignition)), [Some(false), Some(true)]);
+}

@@ -77,7 +77,14 @@ impl Lines {
         loop {
             tokio::select! {
                 accepted = listener.accept(), if connections.len() < MAX_CONNECTIONS => {
-                    connections.spawn_local(self.clone().read_stream(accepted?.0));
+                    match accepted {
+                        Ok((stream, _)) => _ = connections.spawn_local(self.clone().read_stream(stream)),
+                        // Ending here would close the connections that are open.
+                        Err(error) => {
+                            self.slot.complain(format_args!("cannot take a connection: {error}"));
+                            tokio::time::sleep(Duration::from_millis(100)).await;
+                        }
+                    }
                     if connections.len() == MAX_CONNECTIONS {
                         self.slot.complain(format_args!("it has {MAX_CONNECTIONS} connections, so more must wait"));
                     }
@@ -150,7 +157,7 @@ impl Lines {
     }
 
     pub fn record(&mut self, line: &[u8]) -> Result<Option<Vec<u8>>, &'static str> {
-        let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line).trim_ascii_end();
+        let line = ebbway_records::without_line_end(line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line));
         let mut cells = line.split(|byte| b",;\t|".contains(byte)).map(<[u8]>::trim_ascii);
         let is_header = self.format == Format::Csv
             && self
@@ -158,7 +165,7 @@ impl Lines {
                 .iter()
                 .all(|name| cells.next().is_some_and(|cell| cell.eq_ignore_ascii_case(name.as_bytes())));
         match self.format {
-            _ if line.is_empty() || is_header => Ok(None),
+            _ if line.trim_ascii().is_empty() || is_header => Ok(None),
             Format::Nmea => self.nmea.read(line),
             _ => Ok(Some(line.into())),
         }

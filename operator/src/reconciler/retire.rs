@@ -66,8 +66,10 @@ async fn purge(site: &mut Site<'_>) -> Result<Result<(), Option<String>>, Failur
     let valid = validate(&topology, None, Default::default(), &site.cluster.settings)
         .map_err(|problems| Failure::Refused(Finding::of_problems(problems)))?;
     let named = rollout::deployed(&topology, &valid);
-    if (&named.brokers, &named.redis) != (&deployed.brokers, &deployed.redis) {
-        return Ok(Err(Some("its Kafka or Redis is not the one that it last ran on".into())));
+    if (&named.brokers, &named.redis, &named.postgres)
+        != (&deployed.brokers, &deployed.redis, &deployed.postgres)
+    {
+        return Ok(Err(Some("its Kafka, Redis or PostgreSQL is not the one that it last ran on".into())));
     }
     let objects = Objects::new(&topology, &valid, &site.cluster.settings);
     for config_map in objects.config_maps() {

@@ -186,13 +186,15 @@ async fn fetch_fences(site: &Site<'_>) -> Result<ConfigMaps, Failure> {
 }
 
 pub fn deployed(topology: &Topology, valid: &Valid) -> Deployed {
-    let Connections { kafka, redis, .. } = valid.spec.connections.clone().unwrap_or_default();
+    let Connections { kafka, redis, postgres, .. } = valid.spec.connections.clone().unwrap_or_default();
     Deployed {
         generation: topology.metadata.generation.unwrap_or_default(),
         revision: valid.revision.clone(),
         prefix: valid.prefix.clone(),
         brokers: kafka.map(|kafka| kafka.brokers).unwrap_or_default(),
         redis: redis.map(|redis| redis.url).unwrap_or_default(),
+        postgres: postgres
+            .map(|postgres| Vec::from_iter([postgres.url].into_iter().chain(postgres.schema)).join(" ")),
         sdo_policy: valid.spec.sdo_policy.clone(),
     }
 }
@@ -205,11 +207,12 @@ fn claim_prefix(Site { cluster, topology, .. }: &Site, wanted: &Deployed) -> Res
     let clashes = |other: &Deployed| {
         other.prefix == wanted.prefix
             && (other.redis == wanted.redis
+                || other.postgres.is_some() && other.postgres == wanted.postgres
                 || other.brokers.iter().any(|broker| wanted.brokers.contains(broker)))
     };
     if others.iter().filter_map(|other| other.status.deployed.as_ref()).chain(claims.values()).any(clashes) {
         let message = format!(
-            "spec.connections.prefix: another topology uses {} on this Kafka or this Redis",
+            "spec.connections.prefix: another topology uses {} on this Kafka, Redis or PostgreSQL",
             wanted.prefix
         );
         return Err(Failure::Refused(Finding::new(Truth::False, "PrefixTaken", message)));
