@@ -11,6 +11,7 @@ use ebbway_sdo::Key;
 use ebbway_tables::Customs;
 
 use crate::{
+    fences,
     keys::vehicle_key,
     service::{self, Deployment, SecretFolder, book::Book},
 };
@@ -23,10 +24,19 @@ pub struct Target {
     secrets: SecretFolder,
 }
 
+/// For edits that are checked against the fences there are.
+#[derive(clap::Args)]
+pub struct CheckedTarget {
+    #[command(flatten)]
+    target: Target,
+    #[command(flatten)]
+    sources: fences::Sources,
+}
+
 #[derive(clap::Args)]
 pub struct Assignment {
     #[command(flatten)]
-    target: Target,
+    target: CheckedTarget,
     /// The name of a fence that was set with a list of `vehicles`, even an empty one
     fence: String,
     /// The vehicles' keys
@@ -51,7 +61,7 @@ pub enum FenceCommand {
     /// Removes fences, and closes their visits
     Remove {
         #[command(flatten)]
-        target: Target,
+        target: CheckedTarget,
         /// Their names
         #[arg(required = true)]
         fences: Vec<String>,
@@ -86,16 +96,16 @@ pub fn fence(command: &FenceCommand, customs: &Customs) -> Result<()> {
             target.submit(customs, async |deployment| deployment.submit(edits).await.map(|(count, _)| count))
         }
         FenceCommand::Assign(Assignment { target, fence, vehicles }) => {
-            target.submit_checked(customs, |deployment| {
+            target.submit(customs, |deployment| {
                 vec![Edit::Assign { name: fence_name(fence), vehicles: vehicle_keys(deployment, vehicles) }]
             })
         }
         FenceCommand::Unassign(Assignment { target, fence, vehicles }) => {
-            target.submit_checked(customs, |deployment| {
+            target.submit(customs, |deployment| {
                 vec![Edit::Unassign { name: fence_name(fence), vehicles: vehicle_keys(deployment, vehicles) }]
             })
         }
-        FenceCommand::Remove { target, fences } => target.submit_checked(customs, |_| {
+        FenceCommand::Remove { target, fences } => target.submit(customs, |_| {
             fences
                 .iter()
                 .map(|name| Edit::SetFence { name: fence_name(name), features: Vec::new() })
@@ -122,11 +132,13 @@ pub fn vehicle(
     })
 }
 
-impl Target {
+impl CheckedTarget {
     /// Sends none of the edits if one would do nothing, as with a slip in a fence's name.
-    fn submit_checked(&self, customs: &Customs, edits: impl FnOnce(&Deployment) -> Vec<Edit>) -> Result<()> {
-        self.submit(customs, async |deployment| {
-            let (book, log) = (Book::open(&deployment.file, &[])?, deployment.control_log().await?);
+    fn submit(&self, customs: &Customs, edits: impl FnOnce(&Deployment) -> Vec<Edit>) -> Result<()> {
+        self.target.submit(customs, async |deployment| {
+            self.sources.add_config_maps(&mut deployment.file.manifest)?;
+            let (book, log) =
+                (Book::open(&deployment.file, &self.sources.paths)?, deployment.control_log().await?);
             let fetcher = Fetcher::start(&deployment.settings, &deployment.prefix)?;
             fetcher.read(&log, deployment.cluster.offsets(&log).await?, |record| book.follow(record)).await?;
             let edits = edits(deployment);
@@ -134,13 +146,19 @@ impl Target {
             Ok(deployment.submit(edits.into_iter().map(Ok)).await?.0)
         })
     }
+}
 
+impl Target {
     /// `send` returns the number of its edits.
-    fn submit(&self, customs: &Customs, send: impl AsyncFnOnce(&Deployment) -> Result<u64>) -> Result<()> {
+    fn submit(
+        &self,
+        customs: &Customs,
+        send: impl AsyncFnOnce(&mut Deployment) -> Result<u64>,
+    ) -> Result<()> {
         service::start_logging();
         service::run(async {
-            let deployment = Deployment::load(&self.file, &self.secrets, customs)?;
-            let count = send(&deployment).await?;
+            let mut deployment = Deployment::load(&self.file, &self.secrets, customs)?;
+            let count = send(&mut deployment).await?;
             text::tell(format_args!(
                 "recorded {} in {}",
                 text::count(count, "change"),

@@ -21,6 +21,24 @@ use ebbway_local::{
 use ebbway_sdo::Cause;
 use futures::executor::block_on;
 
+/// Where the fences of a service are, beside those in its file.
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Sources {
+    /// A GeoJSON file, or a folder of them; may repeat, and must be the same as all workers have
+    #[arg(long = "fences", id = "fence_paths", value_name = "PATH")]
+    pub paths: Vec<PathBuf>,
+    /// The folder of the ConfigMaps that FILE lacks, with each entry in the file NAME/KEY
+    #[arg(long, value_name = "DIR")]
+    config_maps: Option<PathBuf>,
+}
+
+impl Sources {
+    pub fn add_config_maps(&self, manifest: &mut Manifest) -> Result<()> {
+        self.config_maps.iter().try_for_each(|folder| add_config_maps(manifest, folder))
+    }
+}
+
 /// The fences of the topology and of `paths`. Those for some vehicles only go to `scratch`.
 pub fn registry(file: &TopologyFile, paths: &[PathBuf], scratch: Arc<EmbeddedStore>) -> Result<Registry> {
     let mut registry = block_on(Registry::new(scratch)).map_err(unstorable)?;
@@ -55,7 +73,7 @@ pub fn read_files(paths: &[PathBuf], mut found: impl FnMut(Feature) -> Result<()
 }
 
 /// Gives a manifest the ConfigMaps that it names and lacks, from a folder with each in a folder of its name.
-pub fn add_config_maps(manifest: &mut Manifest, folder: &Path) -> Result<()> {
+fn add_config_maps(manifest: &mut Manifest, folder: &Path) -> Result<()> {
     for name in manifest.topology.fences.iter().filter_map(|source| source.config_map.as_ref()) {
         let (Entry::Vacant(vacant), folder) = (manifest.config_maps.entry(name.clone()), folder.join(name))
         else {

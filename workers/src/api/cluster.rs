@@ -42,12 +42,8 @@ pub struct Arguments {
     /// Where to serve /healthz, /readyz and /metrics
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:9466")]
     listen: SocketAddr,
-    /// The same as the workers have
-    #[arg(long, value_name = "PATH")]
-    fences: Vec<PathBuf>,
-    /// The folder of the ConfigMaps that FILE lacks, with each entry in the file NAME/KEY
-    #[arg(long, value_name = "DIR")]
-    config_maps: Option<PathBuf>,
+    #[command(flatten)]
+    fences: fences::Sources,
     #[command(flatten)]
     secrets: SecretFolder,
 }
@@ -64,9 +60,7 @@ struct Servers {
 
 pub fn serve(arguments: &Arguments, customs: &Customs) -> Result<()> {
     let mut deployment = Deployment::load(&arguments.file, &arguments.secrets, customs)?;
-    if let Some(folder) = &arguments.config_maps {
-        fences::add_config_maps(&mut deployment.file.manifest, folder)?;
-    }
+    arguments.fences.add_config_maps(&mut deployment.file.manifest)?;
     let (file, topology) = (&deployment.file, &deployment.file.manifest.topology);
     let unasked =
         Problem::new("spec", "has no `api`, so its workers keep nothing for one").help("add `api: {}`");
@@ -75,7 +69,7 @@ pub fn serve(arguments: &Arguments, customs: &Customs) -> Result<()> {
     );
     ensure!(problems.is_empty(), file.refuse(problems));
     let (book, telemetry) = (
-        Arc::new(Book::open(file, &arguments.fences)?),
+        Arc::new(Book::open(file, &arguments.fences.paths)?),
         Telemetry::start("ebbway-api", &file.manifest.name)?,
     );
     let result = service::run(async {

@@ -111,6 +111,7 @@ pub async fn pipeline(api: State) -> Reply<Json<Pipeline>> {
                 .map(|(name, _)| name.into())
                 .chain(stage.input.clone()),
         );
+        inputs.sort();
         inputs.dedup();
         let events = reports.iter().filter_map(|report| report.events.get(&stage.name)).sum();
         Stage { name: stage.name.clone(), kind: kind(&stage.kinds()), inputs, sql, events }

@@ -168,7 +168,8 @@ pub async fn enrol(api: State, Json(vehicles): Json<Vec<Enrolment>>) -> Reply<Js
     if vehicles.len() > MAX_ENROLLED {
         return Err(Failure::invalid(format_args!("one call enrols at most {MAX_ENROLLED} vehicles")));
     }
-    let has_only_terminals = api.vehicle_sources().all(|source| source.terminals.is_some());
+    let has_only_terminals = api.vehicle_sources().next().is_some()
+        && api.vehicle_sources().all(|source| source.terminals.is_some());
     let (mut plates, mut entries) = (BTreeMap::new(), Vec::new());
     for (index, Enrolment { key, plate }) in vehicles.iter().enumerate() {
         let (key, plate) = (api.vehicle_key(key), plate.as_deref().map(str::trim));

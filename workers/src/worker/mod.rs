@@ -63,9 +63,8 @@ const CHECK_PERIOD: Duration = Duration::from_secs(5);
 pub struct Arguments {
     /// The YAML file with the StreamTopology, and its SdoPolicy if it has one
     file: PathBuf,
-    /// A GeoJSON file, or a folder of them; may repeat, and must be the same for all workers
-    #[arg(long, value_name = "PATH")]
-    fences: Vec<PathBuf>,
+    #[command(flatten)]
+    fences: fences::Sources,
     /// Where to serve /healthz, /readyz and /metrics
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:9464")]
     listen: SocketAddr,
@@ -81,9 +80,6 @@ pub struct Arguments {
     /// A JSON file with `expiry`, `maxObjects` and `maxMemory`, in place of the policy's; read anew each second
     #[arg(long, value_name = "PATH")]
     limits: Option<PathBuf>,
-    /// The folder of the ConfigMaps that FILE lacks, with each entry in the file NAME/KEY
-    #[arg(long, value_name = "DIR")]
-    config_maps: Option<PathBuf>,
     /// Only finds out whether the servers, secrets and stored state fit the topology, and takes no partition
     #[arg(long)]
     trial: bool,
@@ -129,12 +125,10 @@ struct Worker {
 pub fn work(arguments: &Arguments, customs: &Customs) -> Result<()> {
     let mut deployment = Deployment::load(&arguments.file, &arguments.secrets, customs)?;
     require_runnable(&deployment.file)?;
-    if let Some(folder) = &arguments.config_maps {
-        fences::add_config_maps(&mut deployment.file.manifest, folder)?;
-    }
+    arguments.fences.add_config_maps(&mut deployment.file.manifest)?;
     let registry = fences::registry(
         &deployment.file,
-        &arguments.fences,
+        &arguments.fences.paths,
         ebbway_embedded::EmbeddedStore::scratch()?.into(),
     )?;
     let mut webhooks = Webhook::all(&deployment, &arguments.secrets)?;

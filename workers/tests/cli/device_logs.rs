@@ -62,6 +62,16 @@ fn alarms_count_with_no_fix_and_in_the_second_of_another_report() {
 }
 
 #[test]
+fn a_removed_vehicles_alarms_end() {
+    let mut job = Job::new(&[json!({"alarms": {}})]);
+    (*job.source(), job.policy) = (json!({"name": "cars", "format": "jt808"}), json!({"retention": "1d"}));
+    let reports =
+        [0, 200_000].map(|second| line(Location { alarms: 1, ..fix(START_S + second, at(0.0, 0.0), 0) }));
+    job.write("frames.txt", reports.concat());
+    assert_eq!(job.run("--input cars=frames.txt").timeline(), "start 0, end 86400, start 200000");
+}
+
+#[test]
 fn a_backlog_or_a_resent_report_raises_each_alarm_once() {
     let report =
         |second, alarms, status| Location { alarms, status, ..fix(START_S + second, at(0.0, 0.0), 0) };

@@ -23,6 +23,17 @@ fn set_fence(site: &Site, fence: &Value) -> Result<()> {
 }
 
 #[test]
+fn a_fence_of_the_workers_flags_can_be_removed() -> Result<()> {
+    let site = Site::new()?;
+    fs::write(site.path("more.json"), circle("home", AWAY).to_string())?;
+    let _worker = site.launch("--fences more.json", &[])?.once_ready()?;
+    site.send(&[fix("a", 0, AWAY)])?;
+    site.expect(&["a fence.enter home"])?;
+    edit(&site, "fence remove site.yaml home --fences more.json")?;
+    site.expect(&["a fence.enter home", "a fence.exit home fenceRemoved"])
+}
+
+#[test]
 fn fences_are_set_assigned_and_removed_for_inactive_vehicles_too() -> Result<()> {
     let mut site = Site::new()?;
     site.policy = json!({"expiry": "1ms"});

@@ -5,8 +5,7 @@ use std::{
     sync::Arc,
 };
 
-/// A longer line is cut into several, which are all unreadable.
-const MAX_LINE_BYTES: usize = 1 << 20;
+use ebbway_records::MAX_LINE_BYTES;
 
 /// Appends a line's records, with a line feed between them.
 pub type Translate = Box<dyn FnMut(&[u8], &mut Vec<u8>) + Send>;
@@ -34,6 +33,7 @@ pub fn line_length(bytes: &[u8]) -> usize {
         .map_or(bytes.len(), |end| end + 1 + usize::from(bytes[end..].starts_with(b"\r\n")))
 }
 
+/// A line that is too long is cut into several, which are all unreadable.
 pub(crate) struct Translated<R> {
     lines: BufReader<R>,
     translate: Translate,

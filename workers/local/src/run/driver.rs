@@ -118,7 +118,11 @@ impl Driver {
             position: start.position,
             buffered_bytes: 0,
             unsaved_since: None,
-            checkpoint_period: LISTENING_CHECKPOINT_PERIOD * if inputs.is_listening() { 1 } else { 5 },
+            checkpoint_period: if inputs.is_listening() {
+                LISTENING_CHECKPOINT_PERIOD
+            } else {
+                CHECKPOINT_PERIOD
+            },
             is_listening: inputs.is_listening(),
             receipts: Vec::new(),
             undecodable: 0,

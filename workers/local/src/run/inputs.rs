@@ -101,7 +101,10 @@ impl Inputs {
                 files.is_empty(),
                 "a run cannot read files while it listens for terminals: pass `--input {name}=PATH` too"
             );
-            ensure!(order != Some(Order::Time), "terminals are read in the order of arrival");
+            ensure!(
+                order != Some(Order::Time),
+                "terminals are read in the order of arrival: for that of time, pass `--input {name}=PATH`"
+            );
             sources.push(index);
             inlets.push("terminals".into());
         }
