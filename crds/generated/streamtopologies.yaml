@@ -1681,6 +1681,10 @@ spec:
                     description: The generation of the spec.
                     format: int64
                     type: integer
+                  postgres:
+                    description: The URL of its PostgreSQL, and its schema if it names one.
+                    nullable: true
+                    type: string
                   prefix:
                     description: What the names of its own topics, groups and keys start with.
                     type: string
