@@ -121,6 +121,27 @@ test("a circle is drawn, limited, renamed and removed", async (t) => {
   await eventually("the fence to go", async () => (await stored()).length === 0);
 });
 
+test("a fence with more parts than a page keeps them all when it is saved", async (t) => {
+  const name = unique("Many");
+  const path = `fences/${encodeURIComponent(name)}`;
+  const features = Array.from({ length: 101 }, (_, index) => ({
+    type: "Feature",
+    properties: { radius: 50, vehicles: [] },
+    geometry: { type: "Point", coordinates: [index / 100, 0] },
+  }));
+  await api("PUT", path, { type: "FeatureCollection", features });
+  t.after(() => removeFence(name));
+
+  const page = await browser.open(t, path);
+  await page.getByLabel("Speed limit").fill("30");
+  await button(page, "Save fence").click();
+  await page.getByRole("link", { name }).waitFor();
+  assert.deepEqual(
+    (await api("GET", `${path}?limit=10000`)).features.map(({ properties }) => properties.speedLimit),
+    features.map(() => 30),
+  );
+});
+
 test("markup in a plate and in a fence's name stays text", (t) =>
   withMovingVehicle(async ({ key, plate: oldPlate, fix }, entry) => {
     const plate = "<img src=x onerror=ran=1>";

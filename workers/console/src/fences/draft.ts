@@ -1,5 +1,5 @@
-import { fencePath, get, isNotFound, send } from "../api/client";
-import type { FencePart, FenceProperties } from "../api/types";
+import { fencePath, get, isNotFound, LARGEST_PAGE, send } from "../api/client";
+import type { FenceCollection, FencePart, FenceProperties } from "../api/types";
 import type { Tool } from "./sketch";
 
 type Rules = Pick<FenceProperties, "speedLimit" | "vehicles">;
@@ -24,13 +24,17 @@ export const newDraft = (vehicleKey: string | null): Draft => ({
   rules: vehicleKey ? { vehicles: [vehicleKey] } : {},
 });
 
-export const draftOf = (name: string, parts: FencePart[]): Draft => ({
-  savedName: name,
-  name,
-  parts,
-  active: 0,
-  rules: {},
-});
+/** It takes every page, as saving replaces the whole fence. */
+export async function loadDraft(name: string, signal: AbortSignal): Promise<Draft> {
+  let parts: FencePart[] = [];
+  let cursor: FenceCollection["next"];
+  do {
+    const page: FenceCollection = await get(fencePath(name), { limit: LARGEST_PAGE, cursor }, signal);
+    parts = parts.concat(page.features);
+    cursor = page.next;
+  } while (cursor);
+  return { savedName: name, name, parts, active: 0, rules: {} };
+}
 
 export function rulesOf({ parts, rules }: Draft): Rules {
   const { speedLimit, vehicles } = parts[0]?.properties ?? {};

@@ -1,6 +1,4 @@
 import { useCallback, useLayoutEffect, useMemo, useState } from "preact/hooks";
-import { fencePath, get } from "../api/client";
-import type { FenceCollection } from "../api/types";
 import { useCanEdit } from "../config";
 import { useFleet } from "../fleet/use-fleet";
 import { useResource } from "../hooks/use-resource";
@@ -10,7 +8,7 @@ import { VehicleLayer } from "../map/vehicle-layer";
 import { link, navigate } from "../router";
 import { Icon } from "../ui/icon";
 import { Loaded } from "../ui/states";
-import { type Draft, draftOf, newDraft, withPart } from "./draft";
+import { type Draft, loadDraft, newDraft, withPart } from "./draft";
 import { FenceFacts } from "./fence-facts";
 import { FenceForm } from "./fence-form";
 import { FenceLayer } from "./fence-layer";
@@ -29,7 +27,7 @@ interface Props {
 function useDraft({ name, creating, vehicleKey }: Props) {
   const load = useCallback(
     async (signal: AbortSignal) => {
-      if (name) return draftOf(name, (await get<FenceCollection>(fencePath(name), {}, signal)).features);
+      if (name) return await loadDraft(name, signal);
       return creating ? newDraft(vehicleKey) : null;
     },
     [name, creating, vehicleKey],
