@@ -192,7 +192,7 @@ test("markup in a plate and in a fence's name stays text", (t) =>
     await showsAsText(page.getByRole("complementary", { name: "Fence" }).getByText(plate));
   }));
 
-test("a terminal is enrolled, given another plate and removed", async (t) => {
+test("a terminal is enrolled, given another plate, then none, and removed", async (t) => {
   const number = String(randomInt(19_000_000_000, 19_999_999_999));
   const [plate, newPlate] = [unique("NEW"), unique("SET")];
   const page = await browser.open(t, "vehicles");
@@ -210,6 +210,10 @@ test("a terminal is enrolled, given another plate and removed", async (t) => {
   await page.getByRole("textbox", { name: "Plate" }).fill(newPlate);
   await page.keyboard.press("Enter");
   await page.getByRole("heading", { name: newPlate }).waitFor();
+  await button(page, "Set the plate").click();
+  await page.getByRole("textbox", { name: "Plate" }).clear();
+  await button(page, "Save").click();
+  await page.getByRole("heading", { name: number }).waitFor();
 
   await button(page, "Remove the vehicle").click();
   await button(page, "Remove vehicle").click();

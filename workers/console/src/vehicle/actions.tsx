@@ -100,7 +100,8 @@ function TextDialog({ vehicle, onDone, onClose }: DialogProps) {
 
 function PlateDialog({ vehicle, onDone, onClose }: DialogProps) {
   const [plate, setPlate] = useState(vehicle.plate ?? "");
-  const save = () => send("POST", "vehicles", [{ key: vehicle.key, plate: plate.trim() || undefined }]).then(onDone);
+  // An empty plate removes the old one, where a missing one would keep it.
+  const save = () => send("POST", "vehicles", [{ key: vehicle.key, plate }]).then(onDone);
   return (
     <Dialog title="Set the plate" confirm="Save" action={save} onClose={onClose}>
       <Field label="Plate">
