@@ -41,6 +41,12 @@ export interface Enrolment {
 
 export type Command = { type: "text"; text: string; speak: boolean } | { type: "locate" };
 
+/** A terminal's answer to `locate`. With no fix it still sends a place, which is stale or 0, 0. */
+export interface TerminalRecord extends Partial<Place> {
+  time: string | null;
+  valid: boolean;
+}
+
 export interface Stop extends Place {
   time: string;
   duration: number;

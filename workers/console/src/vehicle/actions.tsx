@@ -1,6 +1,6 @@
 import { useState } from "preact/hooks";
 import { send, vehiclePath } from "../api/client";
-import type { Command, Fix, Vehicle } from "../api/types";
+import type { Command, TerminalRecord, Vehicle } from "../api/types";
 import { useConfig } from "../config";
 import { fleet } from "../fleet/fleet";
 import { formatPlace, formatTime } from "../format";
@@ -12,7 +12,13 @@ import { Icon, IconButton } from "../ui/icon";
 import { ErrorNote } from "../ui/states";
 
 const command = (key: string, body: Command) =>
-  send<{ position: Fix | null }>("POST", `${vehiclePath(key)}/commands`, body);
+  send<{ position: TerminalRecord | null }>("POST", `${vehiclePath(key)}/commands`, body);
+
+function whereabouts(record: TerminalRecord | null) {
+  const { valid, lat, lon, time } = record ?? {};
+  if (!valid || lat === undefined || lon === undefined) return "The terminal has no fix.";
+  return `It was at ${formatPlace({ lat, lon })}${time ? ` at ${formatTime(time)}` : ""}.`;
+}
 
 export function Actions({ vehicle, onChange }: { vehicle: Vehicle; onChange: () => void }) {
   const { terminals } = useConfig();
@@ -24,9 +30,7 @@ export function Actions({ vehicle, onChange }: { vehicle: Vehicle; onChange: () 
   const locate = async () => {
     setOutcome("");
     const { position } = await command(vehicle.key, { type: "locate" });
-    setOutcome(
-      position ? `It was at ${formatPlace(position)} at ${formatTime(position.time)}.` : "The terminal has no fix.",
-    );
+    setOutcome(whereabouts(position));
     onChange();
   };
   return (
