@@ -123,7 +123,8 @@ function RemovalDialog({ vehicle: { key, plate }, onDone, onClose }: DialogProps
   };
   return (
     <Dialog title={`Remove ${plate || key}?`} confirm="Remove vehicle" destructive action={remove} onClose={onClose}>
-      <p>What is stored about this vehicle is deleted, along with its own fences. This cannot be undone.</p>
+      <p>Its state, history and own fences are deleted. This cannot be undone.</p>
+      <p class="muted">Topics and the archive keep what they have.</p>
     </Dialog>
   );
 }
