@@ -64,17 +64,16 @@ fn drive(release: &Release, postgres: &Postgres) -> Result<()> {
     })?;
     assert_eq!(vehicle["stages"]["zones"]["fences"], json!(["all"]));
     api.await_answer("pipeline", |pipeline| pipeline["records"] == 2000 && pipeline["workers"] == 1)?;
-    for component in ["workers", "gateway"] {
-        assert!(
-            !tenant.get(&format!("deployment demo-{component}"))?["spec"]["template"]["spec"]["volumes"]
-                .to_string()
-                .contains("ebbway-api")
-        );
+    for component in ["workers", "gateway", "api"] {
+        let deployment = tenant.get(&format!("deployment demo-{component}"))?;
+        let has_tokens = deployment["spec"]["template"]["spec"]["volumes"].to_string().contains("ebbway-api");
+        assert_eq!(has_tokens, component == "api", "{component}");
     }
 
     tenant.patch("topology/demo", json!({"api": null}))?;
     eventually("the API to go", || {
-        Ok((!tenant.names("services,deployments")?.concat().contains("demo-api")).then_some(()))
+        let names = tenant.names("services,deployments")?.concat();
+        Ok((!names.contains("demo-api") && !names.contains("demo-console")).then_some(()))
     })?;
     run("helm upgrade ebbway ./helm --namespace ebbway --reuse-values")?;
     assert_eq!(token("admin")?, admin);
