@@ -150,7 +150,7 @@ pub fn condition<'a>(status: &'a Value, kind: &str) -> &'a Value {
         .unwrap_or(&Value::Null)
 }
 
-fn container(pod: &Value) -> String {
+pub fn container(pod: &Value) -> String {
     pod["status"]["containerStatuses"][0]["containerID"]
         .as_str()
         .unwrap_or_default()

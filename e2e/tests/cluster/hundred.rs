@@ -39,10 +39,8 @@ fn a_hundred_topologies() -> Result<()> {
             .await_status(&format!("topology/depot-{number}"), |status| status["traffic"]["lag"] == 0)?;
     }
     // The node's processes can be seen from here.
-    let container = release.leader()?["status"]["containerStatuses"][0]["containerID"]
-        .as_str()
-        .unwrap()
-        .replace("containerd://", "");
+    let container = container(&release.leader()?);
+    assert!(!container.is_empty());
     let read = |process: &fs::DirEntry, file: &str| {
         fs::read_to_string(process.path().join(file)).unwrap_or_default()
     };
