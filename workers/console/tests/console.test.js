@@ -121,6 +121,27 @@ test("a circle is drawn, limited, renamed and removed", async (t) => {
   await eventually("the fence to go", async () => (await stored()).length === 0);
 });
 
+test("a fence with more parts than a page keeps them all when it is saved", async (t) => {
+  const name = unique("Many");
+  const path = `fences/${encodeURIComponent(name)}`;
+  const features = Array.from({ length: 101 }, (_, index) => ({
+    type: "Feature",
+    properties: { radius: 50, vehicles: [] },
+    geometry: { type: "Point", coordinates: [index / 100, 0] },
+  }));
+  await api("PUT", path, { type: "FeatureCollection", features });
+  t.after(() => removeFence(name));
+
+  const page = await browser.open(t, path);
+  await page.getByLabel("Speed limit").fill("30");
+  await button(page, "Save fence").click();
+  await page.getByRole("link", { name }).waitFor();
+  assert.deepEqual(
+    (await api("GET", `${path}?limit=10000`)).features.map(({ properties }) => properties.speedLimit),
+    features.map(() => 30),
+  );
+});
+
 test("markup in a plate and in a fence's name stays text", (t) =>
   withMovingVehicle(async ({ key, plate: oldPlate, fix }, entry) => {
     const plate = "<img src=x onerror=ran=1>";
@@ -171,7 +192,7 @@ test("markup in a plate and in a fence's name stays text", (t) =>
     await showsAsText(page.getByRole("complementary", { name: "Fence" }).getByText(plate));
   }));
 
-test("a terminal is enrolled, given another plate and removed", async (t) => {
+test("a terminal is enrolled, given another plate, then none, and removed", async (t) => {
   const number = String(randomInt(19_000_000_000, 19_999_999_999));
   const [plate, newPlate] = [unique("NEW"), unique("SET")];
   const page = await browser.open(t, "vehicles");
@@ -189,6 +210,10 @@ test("a terminal is enrolled, given another plate and removed", async (t) => {
   await page.getByRole("textbox", { name: "Plate" }).fill(newPlate);
   await page.keyboard.press("Enter");
   await page.getByRole("heading", { name: newPlate }).waitFor();
+  await button(page, "Set the plate").click();
+  await page.getByRole("textbox", { name: "Plate" }).clear();
+  await button(page, "Save").click();
+  await page.getByRole("heading", { name: number }).waitFor();
 
   await button(page, "Remove the vehicle").click();
   await button(page, "Remove vehicle").click();

@@ -1,6 +1,6 @@
 import { useState } from "preact/hooks";
 import { send, vehiclePath } from "../api/client";
-import type { Command, Fix, Vehicle } from "../api/types";
+import type { Command, TerminalRecord, Vehicle } from "../api/types";
 import { useConfig } from "../config";
 import { fleet } from "../fleet/fleet";
 import { formatPlace, formatTime } from "../format";
@@ -12,7 +12,13 @@ import { Icon, IconButton } from "../ui/icon";
 import { ErrorNote } from "../ui/states";
 
 const command = (key: string, body: Command) =>
-  send<{ position: Fix | null }>("POST", `${vehiclePath(key)}/commands`, body);
+  send<{ position: TerminalRecord | null }>("POST", `${vehiclePath(key)}/commands`, body);
+
+function whereabouts(record: TerminalRecord | null) {
+  const { valid, lat, lon, time } = record ?? {};
+  if (!valid || lat === undefined || lon === undefined) return "The terminal has no fix.";
+  return `It was at ${formatPlace({ lat, lon })}${time ? ` at ${formatTime(time)}` : ""}.`;
+}
 
 export function Actions({ vehicle, onChange }: { vehicle: Vehicle; onChange: () => void }) {
   const { terminals } = useConfig();
@@ -24,9 +30,7 @@ export function Actions({ vehicle, onChange }: { vehicle: Vehicle; onChange: () 
   const locate = async () => {
     setOutcome("");
     const { position } = await command(vehicle.key, { type: "locate" });
-    setOutcome(
-      position ? `It was at ${formatPlace(position)} at ${formatTime(position.time)}.` : "The terminal has no fix.",
-    );
+    setOutcome(whereabouts(position));
     onChange();
   };
   return (
@@ -100,7 +104,8 @@ function TextDialog({ vehicle, onDone, onClose }: DialogProps) {
 
 function PlateDialog({ vehicle, onDone, onClose }: DialogProps) {
   const [plate, setPlate] = useState(vehicle.plate ?? "");
-  const save = () => send("POST", "vehicles", [{ key: vehicle.key, plate: plate.trim() || undefined }]).then(onDone);
+  // An empty plate removes the old one, where a missing one would keep it.
+  const save = () => send("POST", "vehicles", [{ key: vehicle.key, plate }]).then(onDone);
   return (
     <Dialog title="Set the plate" confirm="Save" action={save} onClose={onClose}>
       <Field label="Plate">
@@ -118,7 +123,8 @@ function RemovalDialog({ vehicle: { key, plate }, onDone, onClose }: DialogProps
   };
   return (
     <Dialog title={`Remove ${plate || key}?`} confirm="Remove vehicle" destructive action={remove} onClose={onClose}>
-      <p>What is stored about this vehicle is deleted, along with its own fences. This cannot be undone.</p>
+      <p>Its state, history and own fences are deleted. This cannot be undone.</p>
+      <p class="muted">Topics and the archive keep what they have.</p>
     </Dialog>
   );
 }
