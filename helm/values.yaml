@@ -29,7 +29,8 @@ workers:
   # For all workers, such as OTEL_EXPORTER_OTLP_ENDPOINT.
   env: []
 
-# For a topology that names no server of its own, written as in a topology. Secrets are those of the topology's namespace.
+# For a topology that names no server of its own, written as in a topology but with no `schema`.
+# Secrets are those of the topology's namespace.
 connections: {}
 #  kafka: {brokers: ["kafka.infra:9092"]}
 #  redis: {url: "redis://redis.infra:6379"}

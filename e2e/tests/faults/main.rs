@@ -8,9 +8,11 @@ mod world;
 use std::{env, thread};
 
 use anyhow::{Context, Result, ensure};
+use ebbway_e2e::server::eventually;
 use rand::{RngExt, SeedableRng, seq::SliceRandom};
 use rand_pcg::Pcg64Mcg;
 use rdkafka::producer::{BaseRecord, Producer};
+use serde_json::Value;
 
 use crate::{
     checker::Reference,
@@ -57,6 +59,16 @@ fn campaign(
                     pause(random.random_range(0.0..1.0))
                 }
                 world.require_all_running()
+            })
+        });
+        // Otherwise the checker would have nothing to say of the edited fence.
+        let result = result.and_then(|()| {
+            eventually("an entry to the edited fence", || {
+                let has_entry =
+                    |events: Vec<Value>| events.iter().any(|event| event["fence"] == faults::EDITED);
+                let is_done = !faults.contains(&KillAfterEdit)
+                    || world.brokers.kafka.read(world::EVENTS).is_ok_and(has_entry);
+                Ok(is_done.then_some(()))
             })
         });
         feed.end();

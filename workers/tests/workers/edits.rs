@@ -58,6 +58,7 @@ fn fences_are_set_assigned_and_removed_for_inactive_vehicles_too() -> Result<()>
     eventually("all to be inactive", || {
         Ok((worker.metric("ebbway_sdo_resident_keys", "")? == 0.0).then_some(()))
     })?;
+    assert!(worker.get("/metrics")?.contains("ebbway_sdo_resident_keys{"));
     edit(&site, "fence remove site.yaml depot")?;
     expected.extend([
         "a fence.exit depot fenceRemoved",

@@ -179,7 +179,7 @@ fn windows_close_when_some_partitions_have_no_input_and_when_all_input_stops() -
     ))?;
     // One partition's input stops, and another's goes on.
     site.send(&Vec::from_iter((20..24).map(|second| reading("a", START_S + second))))?;
-    let _workers = [site.worker()?, site.worker()?];
+    let workers = [site.worker()?, site.worker()?];
     assert_eq!(counted(&site, "all", 44)?, [[4; 10].as_slice(), &[2, 2]].concat());
     counted(&site, "each", 44)?;
 
@@ -195,7 +195,10 @@ fn windows_close_when_some_partitions_have_no_input_and_when_all_input_stops() -
         (&late["type"], &late["text"]),
         (&json!("late"), &json!(reading("b", START_S + 3).to_string()))
     );
-    Ok(())
+    eventually("its count", || {
+        let counts = workers.iter().map(|worker| worker.metric("ebbway_late_rows_total", "all"));
+        Ok((counts.sum::<Result<f64>>()? > 0.0).then_some(()))
+    })
 }
 
 #[test]
