@@ -2,10 +2,10 @@ SECTIONS {
   /* Linux maps code 64 KiB at a time, so what a running agent does not need is kept apart from what it does. */
   .text.seldom : {
     *(
-      .text.*addr2line* .text.*clap* .text.*crossbeam* .text.*ebbway_crds* .text.*ebbway_files*
-      .text.*ebbway_jt808* .text.*ebbway_local* .text.*encoding_rs* .text.*flate2* .text.*gimli* .text.*icu_*
-      .text.*indicatif* .text.*miette* .text.*rustc_demangle* .text.*saphyr* .text.*serde_path_to_error*
-      .text.*sqlparser* .text.*textwrap* .text.*yaml* .text.*zlib_rs*
+      .text.*addr2line* .text.*annotate_snippets* .text.*clap* .text.*crossbeam* .text.*ebbway_crds* .text.*ebbway_files*
+      .text.*ebbway_jt808* .text.*ebbway_local* .text.*encoding_rs* .text.*flate2* .text.*gimli*
+      .text.*indicatif* .text.*rustc_demangle* .text.*saphyr* .text.*serde_path_to_error*
+      .text.*sqlparser* .text.*yaml* .text.*zlib_rs*
       .text.rd_kafka_cgrp* .text.rd_kafka_share* .text.rd_kafka_txn*
     )
   }

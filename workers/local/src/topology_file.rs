@@ -5,10 +5,10 @@ use std::{
     path::Path,
 };
 
+use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 use anyhow::{Context, Result, anyhow};
 use ebbway_crds::{MAX_MANIFEST_BYTES, Manifest, Mistake, Problem};
 use ebbway_tables::{Customs, Plan, SourceFacts, Surroundings};
-use miette::{GraphicalReportHandler, GraphicalTheme, LabeledSpan, MietteDiagnostic, NamedSource, Report};
 
 use crate::text;
 
@@ -56,8 +56,8 @@ impl TopologyFile {
 
 fn explain(name: &str, text: &str, mistakes: Vec<Mistake>) -> anyhow::Error {
     let is_coloured = io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
-    let theme = if is_coloured { GraphicalTheme::unicode() } else { GraphicalTheme::unicode_nocolor() };
-    let handler = GraphicalReportHandler::new_themed(theme).with_wrap_lines(false).with_context_lines(1);
+    let renderer =
+        if is_coloured { Renderer::styled() } else { Renderer::plain() }.term_width(2 * MAX_DRAWN_LINE_BYTES);
     let mut message = format!("{name} has {}\n", text::count(mistakes.len() as u64, "mistake"));
     for Mistake { problem, span } in mistakes.into_iter().take(MAX_MISTAKES_SHOWN) {
         let line = line_of(text, span.start);
@@ -79,21 +79,18 @@ fn explain(name: &str, text: &str, mistakes: Vec<Mistake>) -> anyhow::Error {
             }
             None => (name, text, span, place),
         };
-        let mut diagnostic = MietteDiagnostic::new(format!("{place}: {}", problem.message));
-        diagnostic.help = problem.help.clone();
-        if text
-            .lines()
-            .skip(line_of(text, span.start).saturating_sub(2))
-            .take(3)
-            .all(|line| line.len() <= MAX_DRAWN_LINE_BYTES)
-            && text.get(span.clone()).is_some()
-        {
-            diagnostic = diagnostic.with_label(LabeledSpan::underline(span));
-        }
-        let report = Report::new(diagnostic).with_source_code(NamedSource::new(name, text.to_owned()));
-        message.push('\n');
-        // Writing to a string fails only on a span outside the text, which was ruled out.
-        _ = handler.render_report(&mut message, report.as_ref());
+        let can_be_drawn = text.get(span.clone()).is_some()
+            && text
+                .lines()
+                .take(line_of(text, span.end))
+                .skip(line_of(text, span.start) - 1)
+                .all(|line| line.len() <= MAX_DRAWN_LINE_BYTES);
+        let snippet = Snippet::source(text).path(name).annotation(AnnotationKind::Primary.span(span));
+        let report = Level::ERROR
+            .primary_title(format!("{place}: {}", problem.message))
+            .elements(can_be_drawn.then_some(snippet))
+            .elements(problem.help.as_ref().map(|help| Level::HELP.message(help)));
+        message += &format!("\n{}\n", renderer.render(&[report]));
     }
     anyhow!("{}", message.trim_end())
 }
