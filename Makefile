@@ -71,11 +71,13 @@ FUZZ_SECONDS ?= 300
 HOST = $(shell rustc --print host-tuple)
 COVERAGE := -Cpasses=sancov-module $(addprefix -Cllvm-args=-sanitizer-coverage-,level=4 inline-8bit-counters pc-table trace-compares)
 FUZZ ?= jt808 spool state spec sql records fences
+# Shown what is compared, the fuzzer forges the spool's checksums, which no damage does.
 fuzz:
 	@scripts/provide rust
 	RUSTFLAGS="$(COVERAGE)" cargo build --locked --target $(HOST) --target-dir $(TARGET)/fuzz --package ebbway-fuzz --example fuzz
 	for name in $(FUZZ); do mkdir -p $(CACHE)/fuzz/$$name && FUZZ=$$name CORPUS=$(CACHE)/fuzz/$$name $(TARGET)/fuzz/$(HOST)/debug/examples/fuzz \
-		-max_total_time=$(FUZZ_SECONDS) -timeout=10 -rss_limit_mb=1024 -artifact_prefix=$(CACHE)/fuzz/$$name- $(CACHE)/fuzz/$$name || exit; done
+		-use_cmp=$$([[ $$name == spool ]] && echo 0 || echo 1) -max_total_time=$(FUZZ_SECONDS) \
+		-timeout=10 -rss_limit_mb=1024 -artifact_prefix=$(CACHE)/fuzz/$$name- $(CACHE)/fuzz/$$name || exit; done
 
 # The CRDs and the reference.
 INTO ?= .

@@ -17,8 +17,12 @@ use crate::fences;
 const TABLES: &str = "PRAGMA page_size = 16384; PRAGMA journal_mode = OFF; PRAGMA foreign_keys = ON;
     CREATE TABLE features (id INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT, is_shared, is_of_the_spec, feature BLOB);
     CREATE INDEX by_name ON features (name);
+    CREATE INDEX shared ON features (id) WHERE is_shared;
     CREATE TABLE members (feature INTEGER REFERENCES features ON DELETE CASCADE, key TEXT, PRIMARY KEY (feature, key)) WITHOUT ROWID;
     CREATE INDEX by_key ON members (key)";
+/// With `OR` in place of the union, SQLite reads every fence.
+const OF_A_VEHICLE: &str =
+    "id IN (SELECT id FROM features WHERE is_shared UNION ALL SELECT feature FROM members WHERE key = ?3)";
 /// A page ends early once it has this much.
 const PAGE_BYTES: usize = 8 << 20;
 /// So many names are looked through for a likely slip.
@@ -162,9 +166,9 @@ impl Book {
     ) -> Result<(Vec<Feature>, Option<i64>)> {
         let (book, mut features, mut bytes) = (lock(&self.0), Vec::new(), 0);
         let sql = format!(
-            "SELECT id, is_shared, feature FROM features WHERE id > ?1 AND {} \
-             AND (?3 IS NULL OR is_shared OR id IN (SELECT feature FROM members WHERE key = ?3)) ORDER BY id",
-            if name.is_some() { "name = ?2" } else { "?2 IS NULL" }
+            "SELECT id, is_shared, feature FROM features WHERE id > ?1 AND {} AND {} ORDER BY id",
+            if name.is_some() { "name = ?2" } else { "?2 IS NULL" },
+            if vehicle.is_some() { OF_A_VEHICLE } else { "?3 IS NULL" }
         );
         let (mut select, mut members) =
             (book.prepare_cached(&sql)?, book.prepare_cached("SELECT key FROM members WHERE feature = ?")?);

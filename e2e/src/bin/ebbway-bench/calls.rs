@@ -108,7 +108,7 @@ fn command(api: &Api, mut terminal: Terminal) -> Result<()> {
         })?;
         anyhow::Ok(terminal)
     });
-    let call = format!("POST vehicles/{TERMINAL}/commands");
+    let call = format!("POST vehicles/{TERMINAL:012}/commands");
     row(api, &call, "`text`", OFTEN, |_| Some(json!({"type": "text", "text": "Come back"}).to_string()))?;
     row(api, &call, "`locate`", OFTEN, |_| Some(json!({"type": "locate"}).to_string()))?;
     answers.join().ok().context("the terminal has panicked")?.map(drop)
