@@ -89,12 +89,10 @@ impl Rows {
     /// Each vehicle's together, so that its page of the index is found once.
     fn fixes(&self, are_late: bool) -> Step<'_> {
         let all = self.fixes.iter().flat_map(|(source, fixes)| fixes.iter().map(move |kept| (source, kept)));
-        let mut by_key = HashMap::<&str, Vec<_>>::default();
-        for entry @ (_, kept) in all.filter(|(_, kept)| kept.is_late == are_late) {
-            by_key.entry(&kept.key).or_default().push(entry);
-        }
-        let mut cells = Vec::with_capacity(by_key.values().map(Vec::len).sum::<usize>() * FIXES.width());
-        for (source, KeptFix { key, fix, .. }) in BTreeMap::from_iter(by_key).into_values().flatten() {
+        let mut wanted = Vec::from_iter(all.filter(|(_, kept)| kept.is_late == are_late));
+        wanted.sort_by_key(|(_, kept)| &kept.key);
+        let mut cells = Vec::with_capacity(wanted.len() * FIXES.width());
+        for (source, KeptFix { key, fix, .. }) in wanted {
             cells.extend(fix_cells(fix).into_iter().chain([key.as_str().into(), source.as_str().into()]));
         }
         Step::Insert { table: &FIXES, cells, are_new: !are_late }
