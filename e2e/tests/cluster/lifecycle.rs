@@ -60,7 +60,16 @@ fn shows_its_traffic(release: &Release, _: &Fleet) -> Result<()> {
 
 fn rescales(Release { tenant, .. }: &Release, _: &Fleet) -> Result<()> {
     for replicas in [3, 1, 4, 2] {
-        tenant.kubectl(&format!("scale {VANS} --replicas {replicas}"))?;
+        if replicas == 4 {
+            // With no metrics server, its lower bound is all that can make an autoscaler act.
+            tenant.kubectl(&format!("autoscale {VANS} --min 4 --max 8"))?;
+            eventually("the autoscaler", || {
+                Ok((tenant.get(VANS)?["spec"]["parallelism"] == 4).then_some(()))
+            })?;
+            tenant.kubectl("delete hpa vans")?;
+        } else {
+            tenant.kubectl(&format!("scale {VANS} --replicas {replicas}"))?;
+        }
         tenant.await_ready("vans")?;
         let has_partitions = |pod: &Value| {
             tenant.fetch(pod, "/metrics").is_ok_and(|text| text.contains("ebbway_lag_records{"))
